@@ -1,0 +1,5 @@
+"""Reading recordings."""
+
+from spikelet.recordings.recording import FrameFormat, Recording
+
+__all__ = ["FrameFormat", "Recording"]

@@ -1,0 +1,73 @@
+"""A recording in memory, and what a model remembers about the frames it was trained on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from spikelet.arrays import Array, Bools, Floats
+
+Unit = Literal["counts", "hz"]
+
+MAX_CHANNELS = 4096
+
+
+@dataclass(frozen=True)
+class FrameFormat:
+    """What one frame of input must be. Every field is plain JSON."""
+
+    channels: int
+    names: tuple[str, ...] | None = None
+    unit: Unit | None = None  # None for z-scores, waveforms and other scaled values
+    bin_s: float | None = None
+    level: float = 0.0  # the typical frame's mean magnitude, which exposes input in another unit
+    selection: Mapping[str, Any] = field(default_factory=dict)  # the options that `read` was given
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Rates as frames by channels, with whatever is known about each frame."""
+
+    rates: Array
+    targets: Floats | None = None  # frames by outputs; NaN where behaviour is missing
+    labels: Array | None = None
+    position: Floats | None = None
+    trial: Array | None = None
+    time_s: Floats | None = None
+    bin_s: float | None = None
+    unit: Unit | None = None
+    channel_names: tuple[str, ...] | None = None
+    target_names: tuple[str, ...] | None = None
+    source: str = "The recording"
+    selection: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # what the reader did that the user should hear of
+
+    def __len__(self) -> int:
+        return len(self.rates)
+
+    def __getitem__(self, frames: slice | Array) -> "Recording":
+        per_frame = ("rates", "targets", "labels", "position", "trial", "time_s")
+        present = [name for name in per_frame if getattr(self, name) is not None]
+        return replace(self, **{name: getattr(self, name)[frames] for name in present})
+
+    @property
+    def restarts(self) -> Bools:
+        """The frames at which time jumps, so that history and state start afresh."""
+        jumps = np.zeros(len(self), dtype=bool)
+        jumps[:1] = True
+        if self.time_s is not None and len(self) > 1:
+            steps = np.diff(self.time_s)
+            usual = self.bin_s or np.median(steps)
+            jumps[1:] = (steps > 1.5 * usual) | (steps < 0)
+        elif self.trial is not None:
+            jumps[1:] = self.trial[1:] != self.trial[:-1]
+        return jumps
+
+    @property
+    def format(self) -> FrameFormat:
+        sample = self.rates[:: max(1, len(self) // 2000)].astype(float)
+        level = float(np.median(np.abs(sample).mean(axis=1)))
+        return FrameFormat(
+            self.rates.shape[1], self.channel_names, self.unit, self.bin_s, level, self.selection
+        )
