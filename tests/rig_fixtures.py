@@ -1,0 +1,52 @@
+"""Fixtures for what a machine may lack. Each skips with a reason; in CI, any skip is a failure."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from rigs import cache
+
+
+def fail_in_ci(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped in CI. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_in_ci((yield))
+
+
+def program(names, advice, path=None):
+    for name in names:
+        if found := shutil.which(name) or shutil.which(name, path=path):
+            return Path(found)
+    return pytest.skip(f"{names[0]} is not on PATH: {advice}")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real recordings."""
+    folder = os.environ.get("SPIKELET_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("SPIKELET_DATA does not name the folder of real recordings")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def unix_micropython():
+    return program(["micropython"], "tools/test installs it with micromamba", cache.UNIX_PORT / "bin")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return program(["chromium", "chromium-browser", "google-chrome"], "install it to test the report")
