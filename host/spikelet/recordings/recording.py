@@ -42,6 +42,8 @@ class Recording:
     source: str = "The recording"
     selection: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # what the reader did that the user should hear of
+    unit_inferred: bool = False  # from the values alone, so `conform` never converts by it
+    windowed: bool = False  # each frame is a window of its own, which cannot be joined to the next
 
     def __len__(self) -> int:
         return len(self.rates)
@@ -66,8 +68,19 @@ class Recording:
 
     @property
     def format(self) -> FrameFormat:
-        sample = self.rates[:: max(1, len(self) // 2000)].astype(float)
-        level = float(np.median(np.abs(sample).mean(axis=1)))
+        level = typical_level(self.rates)
         return FrameFormat(
             self.rates.shape[1], self.channel_names, self.unit, self.bin_s, level, self.selection
         )
+
+
+def spread_sample(rates: Array) -> Floats:
+    """A few thousand frames from all over the recording: enough to tell its unit and level."""
+    return rates[:: max(1, len(rates) // 2000)].astype(float)
+
+
+def typical_level(rates: Array) -> float:
+    """The typical frame's mean magnitude. An artefact does not raise it, nor do empty frames zero it."""
+    magnitudes = np.abs(spread_sample(rates)).mean(axis=1)
+    active = magnitudes[magnitudes > 0]
+    return float(np.median(active) * len(active) / len(magnitudes)) if len(active) else 0.0

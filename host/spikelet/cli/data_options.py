@@ -1,0 +1,49 @@
+"""The options that pick data out of a file, declared once for every command that reads one."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+Picks = dict[str, Any]  # keywords for `read`: only those that the user gave
+
+_OPTIONS: dict[str, tuple[Any, str, str]] = {
+    "rates": (str, "NAME", "Rates or spike times: a variable, a path or columns such as 'unit_*'."),
+    "targets": (str, "NAME", "Continuous behaviour, such as vel, 'kin[:,2:4]' or other.csv:vx,vy."),
+    "labels": (str, "NAME", "The class of each frame or trial."),
+    "position": (str, "NAME", "Position, for a Kalman filter's state."),
+    "trials": (str, "NAME", "The trial of each frame."),
+    "time": (str, "NAME", "Timestamps of the rates or, beside spike times, of the behaviour."),
+    "frames": (str, "A:B", "Keep frames A up to B, counted from 0 after binning."),
+    "unit": (str, "counts|hz", "What the rates are."),
+    "bin_ms": (float, "MS", "Declares the bin width where the file has none; bins to it otherwise."),
+    "file_bin_ms": (float, "MS", "The file's own bin width, where it has none and --bin-ms is wider."),
+    "time_axis": (str, "rows|columns", "Which way time runs in a matrix that could be either."),
+    "align": (str, "EVENT", "One frame per trial, at this time: a column, or a sum such as start_time+cue."),
+    "window_ms": (str, "FROM,TO", "The window to count in, around --align or from each trial's start."),
+    "where": (list[str], "NAME=VALUE", "Keep only such trials or frames. May be repeated."),
+}
+
+
+def picking_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Show the options in place of the command's `picks: Picks` parameter, and gather them into it."""
+    own = inspect.signature(command, eval_str=True).parameters.values()
+    parameters = [parameter for parameter in own if parameter.name != "picks"]
+    for name, (kind, metavar, text) in _OPTIONS.items():
+        flag = "--" + name.replace("_", "-")
+        option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Picking data")
+        annotation: Any = Annotated[kind | None, option]
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        )
+
+    @functools.wraps(command)
+    def with_picks(**arguments: Any) -> None:
+        given = {name: arguments.pop(name, None) for name in _OPTIONS}
+        command(**arguments, picks={name: value for name, value in given.items() if value not in (None, [])})
+
+    with_picks.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_picks.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_picks
