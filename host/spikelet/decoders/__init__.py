@@ -1,0 +1,43 @@
+"""Decoders and features as scikit-learn estimators. Once fitted, each gives its graph by `to_graph()`."""
+
+from spikelet.decoders.basis import RBF, Polynomial
+from spikelet.decoders.discriminants import LDA, SVM
+from spikelet.decoders.features import PCA, PPCA, FactorAnalysis, Smoothing, SoftScale, SquareRoot
+from spikelet.decoders.kalman import Kalman
+from spikelet.decoders.kmeans import KMeans
+from spikelet.decoders.lag import Lagged
+from spikelet.decoders.likelihood import Gaussian, Poisson
+from spikelet.decoders.linear import OLE, Wiener
+from spikelet.decoders.mlp import MLP, MLPClassifier
+from spikelet.decoders.perceptron import Perceptron, PerceptronClassifier
+from spikelet.decoders.registry import CLASSIFIERS, REGRESSORS
+from spikelet.decoders.tuning import PopulationVector, Tuning, fit_tuning
+
+__all__ = [
+    "CLASSIFIERS",
+    "LDA",
+    "MLP",
+    "OLE",
+    "PCA",
+    "PPCA",
+    "RBF",
+    "REGRESSORS",
+    "SVM",
+    "FactorAnalysis",
+    "Gaussian",
+    "KMeans",
+    "Kalman",
+    "Lagged",
+    "MLPClassifier",
+    "Perceptron",
+    "PerceptronClassifier",
+    "Poisson",
+    "Polynomial",
+    "PopulationVector",
+    "Smoothing",
+    "SoftScale",
+    "SquareRoot",
+    "Tuning",
+    "Wiener",
+    "fit_tuning",
+]

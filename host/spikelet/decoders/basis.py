@@ -1,0 +1,136 @@
+"""Regression on fixed non-linear functions of a few features: polynomials and radial basis functions."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from math import comb
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn import cluster
+
+from spikelet.arrays import Array, Floats, Ints
+from spikelet.compiler.graph import ONE, Affine, Function, Graph, Operation, Product
+from spikelet.decoders.base import Regressor, known, whole_number
+from spikelet.decoders.ridge import Ridge, advanced, fit_ridge, usual_history
+from spikelet.decoders.scaling import Spread
+from spikelet.errors import DataError, ModelError
+
+MAX_TERMS = 2000
+_MOST_CLUSTERED = 5000  # frames
+_WIDTH_FACTORS = (1.0, 2.0, 3.0)
+
+
+class Polynomial(Regressor):
+    """Ridge regression on every product of up to `degree` features, cross terms included.
+
+    More than `projection` inputs are first reduced to the features that say most about the targets.
+    """
+
+    def __init__(
+        self, degree: int = 2, history: int | None = None, projection: int = 8, penalty: float | None = None
+    ) -> None:
+        self.degree = degree
+        self.history = history
+        self.projection = projection
+        self.penalty = penalty
+
+    def _learn(self, rates: Array, targets: Floats, age: Ints) -> list[Operation]:
+        degree = whole_number("degree", self.degree, 1, 5)
+        front, features = _features(self, rates, targets, age)
+        count = features.shape[1]
+        check_terms(comb(count + degree, degree) - 1)
+        terms = [
+            term for size in range(degree) for term in combinations_with_replacement(range(count), size + 1)
+        ]
+        products = monomials(terms)
+        ridge = fit_ridge(Graph(*products).run(features), targets, age, penalty=self.penalty)
+        return [*front, *products, *ridge.operations]
+
+
+class RBF(Regressor):
+    """Ridge regression on Gaussian bumps around `centres` K-means centroids of the features.
+
+    A bump's width is the distance to its nearest neighbours, times a factor chosen by validation.
+    The features are those of `Polynomial`.
+    """
+
+    def __init__(
+        self, centres: int = 48, history: int | None = None, projection: int = 6, seed: int = 0
+    ) -> None:
+        self.centres = centres
+        self.history = history
+        self.projection = projection
+        self.seed = seed
+
+    def _learn(self, rates: Array, targets: Floats, age: Ints) -> list[Operation]:
+        most = whole_number("centres", self.centres, 2, MAX_TERMS)
+        front, features = _features(self, rates, targets, age)
+        points = np.unique(features[:: len(features) // _MOST_CLUSTERED + 1], axis=0)
+        if len(points) < 2:
+            raise DataError("Every frame is the same, so there is nowhere to put centres. Check the rates.")
+        means = cluster.KMeans(min(most, len(points)), n_init=1, random_state=self.seed).fit(points)
+        self.centres_ = means.cluster_centers_
+        spacing = np.sort(cdist(self.centres_, self.centres_), axis=1)[:, 1:3].mean(axis=1)
+
+        def with_widths(widths: Floats) -> tuple[Ridge, Floats]:
+            return fit_ridge(Graph(*_bumps(self.centres_, widths)).run(features), targets, age), widths
+
+        fits = (with_widths(factor * spacing) for factor in _WIDTH_FACTORS)
+        ridge, self.widths_ = min(fits, key=lambda fit: fit[0].error)
+        return [*front, *_bumps(self.centres_, self.widths_), *ridge.operations]
+
+
+def monomials(terms: Sequence[tuple[int, ...]]) -> list[Operation]:
+    """Products that yield each term, given as its factors' indices. Each one doubles the degree reached."""
+    if max(map(len, terms)) <= 2:
+        earlier: list[Operation] = []
+        pairs = [(*term, ONE)[:2] for term in terms]
+    else:
+        halves = [(term[: (len(term) + 1) // 2], term[(len(term) + 1) // 2 :]) for term in terms]
+        needed = sorted({half for pair in halves for half in pair if half})
+        index = {half: place for place, half in enumerate(needed)} | {(): ONE}
+        earlier, pairs = monomials(needed), [(index[left], index[right]) for left, right in halves]
+    return [*earlier, Product(*np.array(pairs).T)]
+
+
+def check_terms(count: int) -> None:
+    if count > MAX_TERMS:
+        raise ModelError(
+            f"The polynomial has {count:,} terms, and the limit is {MAX_TERMS:,}. "
+            "Lower the degree, or project to fewer features."
+        )
+
+
+def _bumps(centres: Floats, widths: Floats) -> list[Operation]:
+    inputs = range(centres.shape[1])
+    squares_then_values = monomials([(i, i) for i in inputs] + [(i,) for i in inputs])
+    steepness = 0.5 / widths**2
+    weights = steepness[:, None] * np.hstack([np.ones_like(centres), -2 * centres])
+    return [*squares_then_values, Affine(weights, steepness * (centres**2).sum(axis=1)), Function("decay")]
+
+
+def _features(
+    settings: Polynomial | RBF, rates: Array, targets: Floats, age: Ints
+) -> tuple[list[Operation], Floats]:
+    """The operations that make a few centred features, and their values."""
+    most = whole_number("projection", settings.projection, 1, 64)
+    history = usual_history(rates, targets) if settings.history is None else settings.history
+    channels = rates.shape[1]
+    if history == 1 and channels <= most:
+        front: list[Operation] = [Spread.of(rates).unscaled(np.eye(channels), np.zeros(channels))]
+        return front, Graph(*front).run(rates)
+    ridge = fit_ridge(rates, _aspects(targets, age, history), age, history)
+    estimates = ridge.design.times(ridge.weights)
+    variances, axes = np.linalg.eigh(np.cov(estimates.T))
+    axes = axes[:, variances >= 1e-6 * variances[-1]][:, ::-1][:, :most]
+    return ridge.design.operations(ridge.weights @ axes), estimates @ axes
+
+
+def _aspects(targets: Floats, age: Ints, history: int) -> Floats:
+    """What the features should tell of: the targets, and more faintly their size, past and future."""
+    spread = Spread.of(targets[known(targets)])
+    now = (targets - spread.mean) / spread.deviation
+    others = [np.abs(now) - np.nanmean(np.abs(now), axis=0)]
+    if lag := history // 3:
+        others += [advanced(now, lag, age, 0.0), np.roll(now, lag, axis=0) * (age >= lag)[:, None]]
+    return np.hstack([now, 0.5 * np.nan_to_num(np.hstack(others))])

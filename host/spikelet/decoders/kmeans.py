@@ -1,0 +1,164 @@
+"""Nearest centroid after K-means, with or without labels."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn import cluster
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import silhouette_score
+
+from spikelet.arrays import Array, Floats, Ints
+from spikelet.compiler.graph import Affine, Graph, Operation
+from spikelet.decoders.base import MAX_CLASSES, Classifier, class_means, inner_folds, whole_number
+from spikelet.decoders.features import PROJECTIONS, Components
+from spikelet.errors import DataError, ModelError
+
+_MOST_SEARCHED = 10  # clusters, without labels
+_MOST_SILHOUETTES = 2000  # frames; the cost is quadratic
+
+
+class KMeans(Classifier):
+    """A projection ("pca", "ppca", "fa" or "none"), then the nearest of `clusters` centroids.
+
+    With labels, the centroids start at the class means, every class keeps one, the projection keeps 90% of
+    the variance, and K is chosen by held-out accuracy. Without, clusters are numbered from the largest,
+    the projection ends at the scree's elbow, and K is chosen by held-out silhouette.
+    """
+
+    def __init__(
+        self,
+        clusters: int | None = None,
+        components: Components | None = None,
+        features: str = "pca",
+        reject: float = 0.0,
+        seed: int = 0,
+    ) -> None:
+        self.clusters = clusters
+        self.components = components
+        self.features = features
+        self.reject = reject
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        if y is not None:
+            return super().fit(X, y)
+        rates = self._rates(X, fitting=True)
+        front, points = self._project(rates, "elbow")
+        distinct = len(np.unique(points, axis=0))
+        if distinct < 2:
+            raise DataError("Every frame is the same, so there is nothing to cluster. Check the rates.")
+        self.k_scores_ = self._silhouettes(points) if self.clusters is None else {}
+        best = max(self.k_scores_, key=self.k_scores_.__getitem__, default=2)
+        count = best if self.clusters is None else self.clusters
+        fitted = self._cluster(points, whole_number("clusters", count, 2, min(distinct, MAX_CLASSES)))
+        self.centroids_ = fitted.cluster_centers_[np.argsort(-np.bincount(fitted.labels_), kind="stable")]
+        self.classes_ = self.centroid_classes_ = np.arange(count)
+        # As a mixture of equal round Gaussians, whose variance is that within the clusters.
+        variance = max(fitted.inertia_ / points.size, 1e-3 * points.var(axis=0).mean())
+        return self._finish([*front, nearness(self.centroids_)], 1 / variance)
+
+    def silhouette(self, rates: Array, clusters: Ints) -> float:
+        """How well `clusters` separate these frames in the space of the components."""
+        return _silhouette(self.projection_.transform(rates) if self.projection_ else rates, clusters)
+
+    def _learn(self, rates: Array, codes: Ints) -> list[Operation]:
+        front, points = self._project(rates, 0.9)
+        classes = len(self.classes_)
+        self.k_scores_ = self._accuracies(rates, codes) if self.clusters is None else {}
+        count = (
+            _fewest_as_good(self.k_scores_, len(codes), classes) if self.clusters is None else self.clusters
+        )
+        whole_number(f"With {classes} classes, clusters", count, classes, MAX_CLASSES)
+        fitted = self._cluster(points, self._starts(points, codes, min(count, len(points))))
+        self.centroids_ = fitted.cluster_centers_
+        members = np.zeros((len(self.centroids_), classes))
+        np.add.at(members, (fitted.labels_, codes), 1)
+        self.centroid_classes_ = members.argmax(axis=1)
+        centroids, owners = linear_sum_assignment(members, maximize=True)
+        self.centroid_classes_[centroids] = owners
+        return [*front, nearness(self.centroids_)]
+
+    def _speakers(self) -> Ints:
+        return self.centroid_classes_
+
+    def _settled(self) -> Self:
+        return self._with(len(self.centroids_))
+
+    def _with(self, clusters: int) -> Self:
+        copy: Self = super()._settled().set_params(clusters=clusters)
+        copy.classes_ = self.classes_
+        return copy
+
+    def _project(self, rates: Array, usual: Components) -> tuple[tuple[Operation, ...], Floats]:
+        self.projection_ = None
+        if self.features == "none":
+            return (), rates.astype(float)
+        if self.features not in PROJECTIONS:
+            raise ModelError(f"features must be {', '.join(PROJECTIONS)} or none, not {self.features}.")
+        self.projection_ = PROJECTIONS[self.features](usual if self.components is None else self.components)
+        return self.projection_.fit(rates).to_graph().operations, self.projection_.transform(rates)
+
+    def _cluster(self, points: Floats, starts: int | Floats) -> Any:
+        if isinstance(starts, int):
+            means = cluster.KMeans(starts, n_init=10, random_state=self.seed)
+        else:
+            means = cluster.KMeans(len(starts), init=starts, n_init=1)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated frames
+            return means.fit(points)
+
+    def _starts(self, points: Floats, codes: Ints, count: int) -> Floats:
+        """The class means. Further centroids go to the classes with most frames to each, and split them."""
+        sizes = np.bincount(codes)
+        shares = np.ones_like(sizes)
+        for _ in range(count - len(sizes)):
+            shares[np.argmax(sizes / shares)] += 1
+        means = class_means(points, codes)
+        return np.vstack(
+            [
+                self._cluster(points[codes == code], share).cluster_centers_ if share > 1 else means[code]
+                for code, share in enumerate(shares.tolist())
+            ]
+        )
+
+    def _accuracies(self, rates: Array, codes: Ints) -> dict[int, float]:
+        classes, folds = len(self.classes_), inner_folds(codes)
+        scores = {}
+        for count in range(classes, min(3 * classes, len(codes) // 2, MAX_CLASSES) + 1, classes):
+            right = []
+            for held in folds:
+                inner = self._with(count)
+                nearest = Graph(*inner._learn(rates[~held], codes[~held])).run(rates[held]).argmax(axis=1)
+                right.append(inner.centroid_classes_[nearest] == codes[held])
+            scores[count] = float(np.concatenate(right).mean())
+        return scores
+
+    def _silhouettes(self, points: Floats) -> dict[int, float]:
+        shuffled = np.random.default_rng(self.seed).permutation(points)[: 2 * _MOST_SILHOUETTES]
+        halves = shuffled[::2], shuffled[1::2]
+        return {
+            count: sum(
+                _silhouette(held, self._cluster(seen, count).predict(held)) / 2
+                for seen, held in (halves, halves[::-1])
+            )
+            for count in range(2, min(_MOST_SEARCHED, len(points) // 4) + 1)
+        }
+
+
+def nearness(centroids: Floats) -> Affine:
+    """Minus half the squared distance to each centroid, but for a term that all of them share."""
+    return Affine(centroids, -0.5 * (centroids**2).sum(axis=1))
+
+
+def _fewest_as_good(accuracies: dict[int, float], frames: int, otherwise: int) -> int:
+    """The smallest K within a standard error of the best."""
+    best = max(accuracies.values(), default=0.0)
+    enough = best - np.sqrt(best * (1 - best) / frames)
+    return min((count for count, accuracy in accuracies.items() if accuracy >= enough), default=otherwise)
+
+
+def _silhouette(points: Array, clusters: Ints) -> float:
+    stride = -(-len(points) // _MOST_SILHOUETTES)
+    points, clusters = points[::stride], clusters[::stride]
+    return float(silhouette_score(points, clusters)) if 1 < len(set(clusters)) < len(points) else 0.0

@@ -1,0 +1,33 @@
+"""The decoders by the names that the command line gives them."""
+
+from spikelet.decoders.base import Classifier, Regressor
+from spikelet.decoders.basis import RBF, Polynomial
+from spikelet.decoders.discriminants import LDA, SVM
+from spikelet.decoders.kalman import Kalman
+from spikelet.decoders.kmeans import KMeans
+from spikelet.decoders.likelihood import Gaussian, Poisson
+from spikelet.decoders.linear import OLE, Wiener
+from spikelet.decoders.mlp import MLP, MLPClassifier
+from spikelet.decoders.perceptron import Perceptron, PerceptronClassifier
+from spikelet.decoders.tuning import PopulationVector
+
+REGRESSORS: dict[str, type[Regressor]] = {
+    "ole": OLE,
+    "wiener": Wiener,
+    "kalman": Kalman,
+    "population-vector": PopulationVector,
+    "polynomial": Polynomial,
+    "rbf": RBF,
+    "perceptron": Perceptron,
+    "mlp": MLP,
+}
+
+CLASSIFIERS: dict[str, type[Classifier]] = {
+    "kmeans": KMeans,
+    "lda": LDA,
+    "svm": SVM,
+    "poisson": Poisson,
+    "gaussian": Gaussian,
+    "perceptron": PerceptronClassifier,
+    "mlp": MLPClassifier,
+}

@@ -1,0 +1,179 @@
+"""Ridge regression on a history of frames, with the penalty chosen on contiguous held-out blocks.
+
+The matrix of frames by lagged channels is never held whole, so memory does not grow with the history.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse.linalg import LinearOperator, cg
+
+from spikelet.arrays import Array, Floats, Ints
+from spikelet.compiler.graph import Affine, History, Operation
+from spikelet.decoders.base import INNER_FOLDS, known, whole_number
+from spikelet.decoders.scaling import Spread, blocks
+from spikelet.errors import ModelError
+
+MAX_HISTORY = 200
+_PENALTIES = 10 ** np.arange(2, -6.1, -0.5)  # per frame, on scaled channels; the strongest first
+_LEAST_PENALTY = 1e-10  # keeps duplicate channels solvable
+_MOST_FACTORED = 2500  # inputs; past this a Gram matrix costs more than iterating
+
+
+class Design:
+    """Scaled, centred channels at each lag, then a 1. Before a restart a channel reads as its mean."""
+
+    def __init__(self, rates: Array, age: Ints, history: int) -> None:
+        self.rates, self.age = rates, age
+        self.history = whole_number("history", history, 1, MAX_HISTORY)
+        self.spread = Spread.of(rates)
+        self.width = history * rates.shape[1] + 1
+
+    def rows(self, frames: Ints) -> Floats:
+        lags = np.arange(self.history)
+        lagged = self.spread.scaled(self.rates[np.maximum(frames[:, None] - lags, 0)])
+        lagged[self.age[frames, None] < lags] = 0
+        return np.column_stack([lagged.reshape(len(frames), -1), np.ones(len(frames))])
+
+    def times(self, weights: Floats) -> Floats:
+        """The whole design times `weights`, which are inputs by outputs."""
+        history, affine = History(self.history, self.spread.mean), self.affine(weights)
+        return history.run_through(affine, self.rates, self.age)
+
+    def transposed_times(self, values: Floats) -> Floats:
+        ahead = np.hstack([advanced(values, lag, self.age, 0.0) for lag in range(self.history)])
+        raw = sum(ahead[part].T @ self.rates[part].astype(float) for part in blocks(*self.rates.shape))
+        scaled = (raw - np.outer(ahead.sum(axis=0), self.spread.mean)) * self.spread.soft_gain
+        by_lag = scaled.reshape(self.history, values.shape[1], -1).swapaxes(1, 2)
+        return np.vstack([by_lag.reshape(-1, values.shape[1]), values.sum(axis=0)])
+
+    def affine(self, weights: Floats) -> Affine:
+        return self.spread.repeated(self.history).unscaled(weights[:-1].T, weights[-1])
+
+    def operations(self, weights: Floats) -> list[Operation]:
+        history = [History(self.history, self.spread.mean)] if self.history > 1 else []
+        return [*history, self.affine(weights)]
+
+    @cached_property
+    def penalised(self) -> Floats:
+        """1 for every weight but the intercept."""
+        return np.append(np.ones(self.width - 1), 0.0)
+
+
+@dataclass(frozen=True)
+class Ridge:
+    design: Design
+    weights: Floats
+    penalty: float
+    error: float  # held-out, as a share of the targets' variance; NaN if the penalty was not searched
+
+    @property
+    def operations(self) -> list[Operation]:
+        return self.design.operations(self.weights)
+
+
+def fit_ridge(
+    rates: Array, targets: Floats, age: Ints, history: int = 1, penalty: float | None = None
+) -> Ridge:
+    """Minimise the mean squared error plus `penalty` times the squared weights of scaled channels."""
+    if penalty is not None and not 0 <= penalty < np.inf:
+        raise ModelError(f"The ridge penalty must be 0 or more, not {penalty}.")
+    design = Design(rates, age, history)
+    frames = np.flatnonzero(known(targets))
+    spread = Spread.of(targets[frames])
+    standard = np.nan_to_num((targets - spread.mean) / spread.deviation)
+    parts = np.array_split(frames, min(INNER_FOLDS, len(frames)))
+    equations = (_Factored if design.width <= _MOST_FACTORED else _Iterated)(design, standard, parts)
+    error = np.nan
+    if penalty is None and design.width <= 3:
+        penalty = 0.0  # shrinking improves on least squares only from three weights up
+    if penalty is None:
+        penalty, error = _search(equations.held_out_error)
+    weights = equations.solve(max(penalty, _LEAST_PENALTY)) * spread.deviation
+    weights[-1] += spread.mean
+    return Ridge(design, weights, penalty, error)
+
+
+def usual_history(rates: Array, targets: Floats) -> int:
+    """Ten bins for a population that drives a smooth movement, and one for a table of separate cases."""
+    values = targets[known(targets)]
+    smooth = np.mean(np.diff(values, axis=0) ** 2) < values.var(axis=0).mean()  # correlation over 1/2
+    return 10 if smooth and rates.shape[1] >= 8 else 1
+
+
+def advanced(values: Floats, lag: int, age: Ints, fill: float) -> Floats:
+    """Each frame's values from `lag` frames later, or `fill` where a restart or the end comes first."""
+    return np.roll(np.where((age >= lag)[:, None], values, fill), -lag, axis=0)
+
+
+def _search(held_out_error: Callable[[float], float]) -> tuple[float, float]:
+    """Weaken the penalty until the error has clearly turned upward."""
+    errors: list[float] = []
+    for penalty in _PENALTIES:
+        errors.append(held_out_error(penalty))
+        if errors[-1] > 1.01 * min(errors) or (penalty < 0.01 and errors[-1] > 0.9999 * errors[-2]):
+            break
+    return float(_PENALTIES[np.argmin(errors)]), min(errors)
+
+
+class _Factored:
+    """The normal equations of each block, so that leaving one out is a subtraction."""
+
+    def __init__(self, design: Design, targets: Floats, parts: Sequence[Ints]) -> None:
+        self.design = design
+        self.moments = []
+        for frames in parts:
+            moments = np.zeros((design.width + targets.shape[1],) * 2)
+            for block in blocks(len(frames), design.width):
+                rows = np.hstack([design.rows(frames[block]), targets[frames[block]]])
+                moments += rows.T @ rows
+            self.moments.append(moments)
+        self.total = sum(self.moments[1:], self.moments[0])
+
+    def solve(self, penalty: float, without: Floats | float = 0.0) -> Floats:
+        width = self.design.width
+        moments = self.total - without
+        gram = moments[:width, :width]
+        gram[np.diag_indices(width)] += penalty * gram[-1, -1] * self.design.penalised
+        weights: Floats = cho_solve(cho_factor(gram.T, check_finite=False), moments[:width, width:])
+        return weights
+
+    def held_out_error(self, penalty: float) -> float:
+        error = 0.0
+        for moments in self.moments:
+            weights = self.solve(penalty, moments)
+            residual = np.vstack([weights, -np.eye(weights.shape[1])])
+            error += (residual * (moments @ residual)).sum(axis=0).mean()
+        return float(error / self.total[self.design.width - 1, self.design.width - 1])
+
+
+class _Iterated:
+    """Conjugate gradients, each solution starting from the last. Only the last block is held out."""
+
+    def __init__(self, design: Design, targets: Floats, parts: Sequence[Ints]) -> None:
+        self.design, self.targets, self.parts = design, targets, parts
+        self.weights = np.zeros((design.width, targets.shape[1]))
+
+    def solve(self, penalty: float, parts: slice = slice(None), tolerance: float = 1e-6) -> Floats:
+        design, shape = self.design, self.weights.shape
+        frames = np.concatenate(self.parts[parts])
+        share = np.bincount(frames, minlength=len(self.targets))[:, None] / len(frames)
+
+        def normal(flat: Floats) -> Floats:
+            weights = flat.reshape(shape)
+            fitted = design.transposed_times(share * design.times(weights))
+            return (fitted + penalty * design.penalised[:, None] * weights).ravel()
+
+        operator = LinearOperator((self.weights.size,) * 2, normal, dtype=float)
+        wanted = design.transposed_times(share * self.targets).ravel()
+        self.weights = cg(operator, wanted, self.weights.ravel(), rtol=tolerance, maxiter=500)[0].reshape(
+            shape
+        )
+        return self.weights
+
+    def held_out_error(self, penalty: float) -> float:
+        fitted = self.design.times(self.solve(penalty, slice(-1), tolerance=1e-3))
+        return float(np.mean((fitted - self.targets)[self.parts[-1]] ** 2))

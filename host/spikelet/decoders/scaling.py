@@ -1,0 +1,57 @@
+"""Per-channel statistics, and a scale that is safe for nearly silent channels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from spikelet.arrays import Array, Floats
+from spikelet.compiler.graph import Affine
+
+_BLOCK_VALUES = 1 << 21
+
+
+def blocks(frames: int, width: int) -> list[slice]:
+    """Slices of frames that are small enough to hold as floats."""
+    return list(gen_batches(frames, max(1, _BLOCK_VALUES // width)))
+
+
+@dataclass(frozen=True)
+class Spread:
+    mean: Floats
+    variance: Floats
+
+    @classmethod
+    def of(cls, values: Array) -> "Spread":
+        mean = values.mean(axis=0, dtype=float)
+        squares = sum(((values[part] - mean) ** 2).sum(axis=0) for part in blocks(*values.shape))
+        constant = values.min(axis=0) == values.max(axis=0)
+        return cls(mean, np.where(constant, 0.0, squares / len(values)))
+
+    @property
+    def deviation(self) -> Floats:
+        """The standard deviation, or 1 for a constant."""
+        return np.sqrt(np.where(self.variance > 0, self.variance, 1.0))
+
+    @property
+    def soft_scale(self) -> Floats:
+        """Like the deviation for busy channels, but a channel with a few stray spikes stays small."""
+        return np.sqrt(self.variance + (self.variance.mean() / 2 or 1.0))
+
+    @property
+    def soft_gain(self) -> Floats:
+        """One over the soft scale. A constant channel taught nothing, so it is ignored if it wakes."""
+        return (self.variance > 0) / self.soft_scale
+
+    def repeated(self, lags: int) -> "Spread":
+        """The spread of a history of these channels."""
+        return Spread(np.tile(self.mean, lags), np.tile(self.variance, lags))
+
+    def scaled(self, values: Array) -> Floats:
+        scaled: Floats = (values - self.mean) * self.soft_gain
+        return scaled
+
+    def unscaled(self, weights: Floats, bias: Floats) -> Affine:
+        """The map of raw values that equals the given map of scaled ones."""
+        weights = weights * self.soft_gain
+        return Affine(weights, bias - weights @ self.mean)
