@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from rigs import cache
+from rigs.pico import Pico, firmware_image
 
 
 def fail_in_ci(report):
@@ -50,3 +51,19 @@ def unix_micropython():
 @pytest.fixture(scope="session")
 def chromium():
     return program(["chromium", "chromium-browser", "google-chrome"], "install it to test the report")
+
+
+@pytest.fixture(scope="session")
+def pico_image():
+    """Flash that holds MicroPython alone. Wider fixtures start a `Pico` from it, and save their own image."""
+    try:
+        return firmware_image()
+    except cache.RigError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def pico(pico_image):
+    """A fresh emulated Pico, at its REPL. The test fails if the firmware faults."""
+    with Pico(pico_image) as board:
+        yield board
