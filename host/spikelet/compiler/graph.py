@@ -11,6 +11,7 @@ import numpy as np
 
 from spikelet.arrays import Array, Bools, Floats, Ints
 from spikelet.compiler import series
+from spikelet.errors import ModelError
 
 FunctionName = Literal["relu", "step", "tanh", "sigmoid", "sqrt", "decay"]
 
@@ -151,11 +152,14 @@ class Choose:
 Operation = Affine | History | Window | Feedback | Smooth | Function | Product | Choose
 
 
+@dataclass(eq=False, init=False)
 class Graph:
     """Operations applied in order."""
 
-    def __init__(self, *operations: Operation) -> None:
-        self.operations = operations
+    operations: tuple[Operation, ...]
+
+    def __init__(self, *first: Operation, operations: tuple[Operation, ...] = ()) -> None:
+        self.operations = first + operations
 
     def run(self, rates: Array, restarts: Bools | None = None) -> Floats:
         age = series.ages(len(rates), restarts)
@@ -163,6 +167,12 @@ class Graph:
         for stage in self.stages():
             values = run_stage(stage, values, age)
         return np.asarray(values, dtype=float)
+
+    def width(self, channels: int) -> int:
+        """The number of outputs for that many inputs, if the operations fit together."""
+        for operation in self.operations:
+            channels = _width_after(operation, channels)
+        return channels
 
     def stages(self) -> list["Stage"]:
         """The operations, with each history paired with the map that reads it."""
@@ -182,3 +192,33 @@ def run_stage(stage: Stage, values: Array, age: Ints) -> Array:
     if isinstance(stage, tuple):
         return stage[0].run_through(stage[1], values, age)
     return stage.run(values, age)
+
+
+def _width_after(operation: Operation, width: int) -> int:
+    arrays = [value for value in vars(operation).values() if isinstance(value, np.ndarray)]
+    shapes = [array.shape for array in arrays]
+    match operation:
+        case Affine(bias=bias):
+            fits, width = shapes == [(bias.size, width), (bias.size,)], bias.size
+        case History(length=length):
+            fits, width = shapes == [(width,)] and 0 < length <= series.MAX_LAGS, width * length
+        case Window(length=length):
+            fits = 0 < length <= series.MAX_LAGS
+        case Feedback():
+            fits = shapes == [(width, width), (width,)]
+        case Smooth(keep=keep):
+            fits = shapes == [(width,)] and 0 <= keep < 1
+        case Function(name=name):
+            fits = name in FUNCTIONS
+        case Product(left=left, right=right):
+            indices = all(
+                index.dtype.kind == "i" and np.isin(index, range(ONE, width)).all() for index in arrays
+            )
+            fits, width = indices and left.shape == right.shape == (left.size,), left.size
+        case Choose(classes=classes):
+            fits, width = shapes == [(width,)] and classes.dtype.kind in "iu" and classes.min() >= 0, 2
+    if not fits or not width:
+        raise ModelError(f"The decoder's {type(operation).__name__} does not fit what comes before it.")
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise ModelError(f"The decoder's {type(operation).__name__} holds NaN or infinity.")
+    return width

@@ -4,6 +4,8 @@ import numpy as np
 
 from spikelet.arrays import Array, Bools, Floats, Ints
 
+MAX_LAGS = 1000
+
 _BLOCK_VALUES = 1 << 20
 
 

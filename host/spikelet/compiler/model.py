@@ -1,0 +1,175 @@
+"""A compiled decoder: its float reference, its fixed-point program, and what both take and give."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from spikelet.arrays import Array, Floats, Ints
+from spikelet.compiler import graph as real
+from spikelet.compiler import layers, series, storage
+from spikelet.compiler.bounds import require
+from spikelet.compiler.interface import Interface, Label, Scaling
+from spikelet.compiler.probes import LayerError, Probe, layer_errors
+from spikelet.compiler.program import Program
+from spikelet.compiler.shaping import Tuning
+from spikelet.errors import ModelError
+from spikelet.files import PathLike
+from spikelet.recordings import FrameFormat, Recording, conform
+from spikelet.recordings.binning import bins_per_frame
+from spikelet_wire.tuning import NEUTRAL
+
+Tunings = Tuning | Mapping[int, Tuning]  # for all frames, or by the frame before which each was set
+
+_STATEFUL = real.History | real.Window | real.Feedback | real.Smooth
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """Frames by outputs, in the user's units. A classifier's two are the class index and the confidence."""
+
+    values: Floats
+    saturated: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    decoder: str
+    graph: real.Graph
+    program: Program
+    interface: Interface
+    bits: tuple[int, ...]  # of the weights of each affine map
+    probes: tuple[Probe, ...] = ()
+    facts: dict[str, Any] = field(default_factory=dict)  # what training learned beside the decoder, as JSON
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        program, interface = self.program, self.interface
+        takes = program.channels, program.low, program.high
+        require(takes == (interface.format.channels, interface.low, interface.high), "the inputs agree")
+        require(program.outputs == len(interface.output_names), "every output has one name")
+        require(program.outputs == self.graph.width(program.channels), "float and fixed outputs agree")
+        choices = [
+            step
+            for step in (*self.graph.operations[-1:], program.layers[-1])
+            if isinstance(step, real.Choose | layers.Choose)
+        ]
+        require(len(choices) == (0 if self.classes is None else 2), "only a classifier has classes")
+        require(all(step.classes.max() < len(self.classes or ()) for step in choices), "classes have names")
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Model":
+        """Read a `.spk` file. It holds no code, and its program is proved safe again."""
+        return storage.load(path, cls)
+
+    def save(self, path: PathLike) -> None:
+        storage.save(path, self)
+
+    @property
+    def format(self) -> FrameFormat:
+        return self.interface.format
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return self.interface.output_names
+
+    @property
+    def classes(self) -> tuple[Label, ...] | None:
+        return self.interface.classes
+
+    @cached_property
+    def digest(self) -> str:
+        """Names what a board would compute: equal for two models only if their answers are."""
+        described = replace(self.interface, format=replace(self.format, selection={}))
+        return hashlib.sha256(storage.to_json((self.program, described)).encode()).hexdigest()[:16]
+
+    @property
+    def can_slide(self) -> bool:
+        stateless = not any(isinstance(operation, _STATEFUL) for operation in self.graph.operations)
+        return self.program.classifies and stateless and None not in (self.format.bin_s, self.format.unit)
+
+    def sliding(self, bin_s: float) -> "Model":
+        """This classifier of windows, for finer bins: it decides at each bin, on the window that ends there."""
+        window_s = self.format.bin_s
+        length = bins_per_frame(bin_s, window_s) if window_s and bin_s > 0 else None
+        if length == 1:
+            return self
+        if not self.can_slide or length is None or length > series.MAX_LAGS:
+            raise ModelError(
+                f"This decoder cannot slide over {bin_s * 1000:g} ms bins. That takes a classifier without "
+                f"history, with a known unit, whose window is 2 to {series.MAX_LAGS} of those bins."
+            )
+        *operations, choice = self.graph.operations
+        *steps, fixed_choice = self.program.layers
+        assert isinstance(choice, real.Choose)
+        assert isinstance(fixed_choice, layers.Choose)
+        # Counts add up to a window's count; rates in Hz average to its rate.
+        mean, inputs = self.format.unit == "hz", self.interface.inputs
+        window = layers.Window(length, self.program.low, self.program.high)
+        return replace(
+            self,
+            graph=real.Graph(real.Window(length, mean), *operations, replace(choice, warmup=length - 1)),
+            program=replace(self.program, layers=(window, *steps, replace(fixed_choice, warmup=length - 1))),
+            interface=replace(
+                self.interface,
+                format=replace(self.format, bin_s=bin_s, level=self.format.level / (1 if mean else length)),
+                inputs=Scaling(inputs.scale * (length if mean else 1), inputs.offset),
+            ),
+            probes=tuple(replace(probe, layers_done=probe.layers_done + 1) for probe in self.probes),
+        )
+
+    def fitted_to(self, data: Recording | Array) -> tuple["Model", Recording]:
+        """The data as frames that this model takes, and the model, sliding if their bins are finer."""
+        recording = data if isinstance(data, Recording) else Recording(np.atleast_2d(data))
+        recording = conform(recording, self.format, keep_finer=self.can_slide)
+        return self.sliding(recording.bin_s) if self.can_slide and recording.bin_s else self, recording
+
+    def run(self, recording: Recording, fixed: bool = False, tuning: Tunings | None = None) -> Outputs:
+        """Decode frames that are already in this model's format."""
+        if not fixed:
+            if tuning not in (None, Tuning()):
+                raise ModelError(
+                    "Gain, smoothing, dead zone and speed limit act in fixed point. Add --fixed."
+                )
+            values = self.graph.run(recording.rates, recording.restarts)
+            return Outputs(values, np.zeros(len(values), np.int64))
+        integers, clamped = self.interface.quantize(recording.rates)
+        settings = self._settings(tuning or Tuning(), len(recording))
+        outputs, saturated = self.program.run(integers, recording.restarts, settings)
+        return Outputs(self.interface.outputs.to_real(outputs), saturated + clamped)
+
+    def predict(self, data: Recording | Array, fixed: bool = False, tuning: Tunings | None = None) -> Array:
+        """Targets in the user's units, or labels: from the float reference, or as a board computes them."""
+        model, recording = self.fitted_to(data)
+        values = model.run(recording, fixed, tuning).values
+        return values if self.classes is None else self.interface.labels(values[:, 0])
+
+    def layer_errors(self, recording: Recording) -> list[LayerError]:
+        integers, _ = self.interface.quantize(recording.rates)
+        age = series.ages(len(recording), recording.restarts)
+        return layer_errors(self.graph, self.program, self.probes, recording.rates, integers, age)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "decoder": self.decoder,
+            "digest": self.digest,
+            "channels": self.format.channels,
+            "unit": self.format.unit,
+            "bin_s": self.format.bin_s,
+            "outputs": list(self.output_names),
+            "classes": self.classes and list(self.classes),
+            "bits": list(self.bits),
+            "weights": sum(
+                step.weights.size for step in self.program.layers if isinstance(step, layers.Matrix)
+            ),
+        }
+
+    def _settings(self, tuning: Tunings, frames: int) -> Ints:
+        rows = np.tile(NEUTRAL, (frames, 1))
+        settings: tuple[int, ...] = NEUTRAL
+        for frame, change in sorted(({0: tuning} if isinstance(tuning, Tuning) else tuning).items()):
+            rows[frame:] = settings = change.applied_to(settings, self.interface)
+        return rows

@@ -1,0 +1,65 @@
+"""The precision budget: how far fixed point may stray from the float reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spikelet.arrays import Array, Floats
+
+MIN_ERROR_DB = 35.0
+MAX_R2_CHANGE = 0.002
+MIN_SAME_CLASS = 0.99
+FRAMES_TO_JUDGE_CLASSES = 1000  # fewer cannot show that 8 bits keep 99 in 100 answers
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Fixed point against float. A classifier has only `same_class`."""
+
+    error_db: float | None = None  # how far the error is below the signal, on the worst output
+    largest_error: float | None = None
+    r2_change: float | None = None  # fixed minus float, where targets are known
+    same_class: float | None = None
+
+    @property
+    def shortfall(self) -> str | None:
+        """What breaks the budget, if anything does."""
+        if self.same_class is not None and self.same_class < MIN_SAME_CLASS:
+            return f"only {self.same_class:.1%} of frames keep their class, of {MIN_SAME_CLASS:.0%} needed"
+        if self.error_db is not None and self.error_db < MIN_ERROR_DB:
+            return f"the error is only {self.error_db:.1f} dB below the signal, of {MIN_ERROR_DB:.0f} needed"
+        if self.r2_change is not None and abs(self.r2_change) > MAX_R2_CHANGE:
+            return f"R² moves by {self.r2_change:+.4f}, where {MAX_R2_CHANGE} is allowed"
+        return None
+
+
+def error_db(reference: Floats, fixed: Floats) -> Floats:
+    """Each column's signal against its error. A constant column is measured by its size."""
+    signal = reference.var(axis=0)
+    size = np.mean(reference**2, axis=0)
+    signal = np.where(signal > 1e-20 * size, signal, np.where(size > 0, size, 1.0))
+    noise = np.mean((fixed - reference) ** 2, axis=0)
+    decibels: Floats = -10 * np.log10(np.maximum(noise / signal, 1e-20))
+    return decibels
+
+
+def measure(reference: Floats, fixed: Floats, classifies: bool, targets: Array | None = None) -> Precision:
+    if classifies:
+        return Precision(same_class=float(np.mean(reference[:, 0] == fixed[:, 0])))
+    return Precision(
+        float(error_db(reference, fixed).min()),
+        float(np.abs(fixed - reference).max()),
+        _r2_change(reference, fixed, targets),
+    )
+
+
+def _r2_change(reference: Floats, fixed: Floats, targets: Array | None) -> float | None:
+    if targets is None or targets.shape != reference.shape:
+        return None
+    known = np.isfinite(targets).all(axis=1)
+    if known.sum() < 2 or not (spread := targets[known].var(axis=0)).all():
+        return None
+    growth = ((fixed - targets) ** 2 - (reference - targets) ** 2)[known].mean(axis=0)
+    # Where the float model is worse than the mean, its own error is the yardstick.
+    yardstick = np.maximum(spread, ((reference - targets) ** 2)[known].mean(axis=0))
+    return float(-np.mean(growth / yardstick))

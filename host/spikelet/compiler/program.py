@@ -1,0 +1,78 @@
+"""A fixed-point program: layers that are proved safe when it is made, and their interpreter."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from spikelet.arrays import Array, Bools, Ints
+from spikelet.compiler import series, shaping
+from spikelet.compiler.bounds import Cell, Range, input_range, require, require_table
+from spikelet.compiler.layers import Choose, Delay, Frames, Layer, Matrix, Taps
+from spikelet.recordings.recording import MAX_CHANNELS
+from spikelet_wire.tuning import NEUTRAL
+
+MAX_LAYERS = 64
+MAX_OUTPUTS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """No instance exists for which any input could wrap a sum or index outside a table."""
+
+    channels: int
+    low: int  # inputs are clamped to low..high: 0 or -2^n, to 2^n - 1
+    high: int
+    layers: tuple[Layer, ...]
+    speed_weights: Ints  # one for each continuous output; empty for a classifier
+
+    def __post_init__(self) -> None:
+        require(0 < self.channels <= MAX_CHANNELS, f"there are 1 to {MAX_CHANNELS} channels")
+        require(self.high in [(1 << n) - 1 for n in range(8, 16)], "inputs fill 8 to 15 bits")
+        require(self.low in (0, -self.high - 1), "inputs are unsigned or two's complement")
+        require(0 < len(self.layers) <= MAX_LAYERS, f"there are 1 to {MAX_LAYERS} layers")
+        require(not any(isinstance(layer, Choose) for layer in self.layers[:-1]), "the choice comes last")
+        for before, layer in pairwise((None, *self.layers, None)):
+            in_pair = isinstance(layer, Taps) <= isinstance(before, Matrix)
+            require(
+                in_pair and isinstance(before, Delay) <= isinstance(layer, Matrix), "history has a matrix"
+            )
+        last = self.ranges[-1]
+        if not self.classifies:
+            last.require_cell(Cell.I16)
+            require(len(last) <= MAX_OUTPUTS, f"there are at most {MAX_OUTPUTS} outputs")
+            require_table(self.speed_weights, (len(last),), 0, shaping.WEIGHT_NORM, "speed weights")
+            require((self.speed_weights**2).sum() <= shaping.WEIGHT_NORM**2, "no speed wraps")
+
+    @cached_property
+    def ranges(self) -> list[Range]:
+        """The range of the input, and of each layer's output."""
+        ranges = [input_range(self.channels, self.low, self.high)]
+        for layer in self.layers:
+            ranges.append(layer.bound(ranges[-1]))
+        return ranges
+
+    @property
+    def classifies(self) -> bool:
+        return isinstance(self.layers[-1], Choose)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.ranges[-1])
+
+    def run(
+        self, inputs: Array, restarts: Bools | None = None, settings: Ints | tuple[int, ...] = NEUTRAL
+    ) -> tuple[Ints, Ints]:
+        """Each frame's outputs, and how many of its values saturated.
+
+        `settings` is one row of tuning for all frames, or a row for each.
+        """
+        frames = Frames(series.ages(len(inputs), restarts), np.zeros(len(inputs), np.int64))
+        values = inputs if inputs.dtype == np.uint8 else frames.clamp(inputs, self.low, self.high)
+        for layer in self.layers:
+            values = layer.run(values, frames)
+        if not self.classifies:
+            rows = np.broadcast_to(settings, (len(inputs), len(NEUTRAL)))
+            values = shaping.shape(values, frames.age, self.speed_weights, rows)
+        return values, frames.saturated

@@ -1,0 +1,31 @@
+"""The `tables` file, and how the runtime talks to a kernel through its arena.
+
+An arena is all of a kernel's memory: the control words below, then its buffers, state and constants.
+The file is a header followed by the arena as it is at power-up.
+"""
+
+# Words of the arena.
+TICKET = 0
+HELD = 1  # bytes of the frame being received
+WANTED = 2  # the count of held bytes at which the parser acts next
+REQUEST = 3
+SATURATED = 4
+TUNED = 5  # zero while the settings are neutral
+SETTINGS = 6
+OUTPUTS = 10
+
+# kernel(arena, request, source): a request of 0 or more feeds that many bytes from offset `source`.
+STEP = -1
+RESTART = -2
+
+# What feeding returns. Above 0, it is the number of bytes to read next.
+ANSWERED = 0
+REFUSED = -1
+COMMANDED = -2
+
+CONSOLE = 0
+USB = 1
+
+# The arena's words; offsets of the two links' packets, the inbox, the answer and the inputs; the answer's
+# bytes, channels, bytes an input, outputs, link; the unit of speed; the model's digest.
+HEADER = "<10If16s"
