@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +29,15 @@ def fill(folder: Path, make: Callable[[Path], None]) -> Path:
             make(draft)
             draft.rename(folder)
     return folder
+
+
+def package(*pins: str) -> Path:
+    """A folder with just these packages from PyPI, for the files that they carry."""
+
+    def install(folder: Path) -> None:
+        run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, *pins)
+
+    return fill(ROOT / "+".join(pins).replace("==", "-"), install)
 
 
 def require(*programs: str) -> None:

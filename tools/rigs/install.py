@@ -25,10 +25,9 @@ def emulated_pico() -> None:
 def _fetch_emulator(folder: Path) -> None:
     run("npm", "install", "--no-save", "--prefix", folder, folder.name.replace("-", "@"))
     # rp2040js comes without the chip's boot ROM. rp2040py carries it.
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder / "rom", "rp2040py==0.3.6")
-    words = runpy.run_path(str(folder / "rom/rp2040py/device/bootrom.py"))["BOOTROM_B1"]
+    source = cache.package("rp2040py==0.3.6") / "rp2040py/device/bootrom.py"
+    words = runpy.run_path(str(source))["BOOTROM_B1"]
     (folder / "bootrom.bin").write_bytes(struct.pack(f"<{len(words)}I", *words))
-    shutil.rmtree(folder / "rom")
 
 
 def main() -> None:

@@ -1,0 +1,11 @@
+# Sourced by the tools beside it. Goes to the project's root and enters its virtual environment (.venv, or
+# SPIKELET_VENV), which is made, or brought up to date, when pyproject.toml has changed.
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+venv=${SPIKELET_VENV:-$PWD/.venv}
+if ! cmp -s pyproject.toml "$venv/installed.toml"; then
+  echo "Installing Spikelet and its test tools in $venv" >&2
+  [ -x "$venv/bin/python" ] || python3 -m venv "$venv"
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable '.[test]'
+  cp pyproject.toml "$venv/installed.toml"
+fi
+export PATH=$venv/bin:$PATH
