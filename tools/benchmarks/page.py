@@ -1,0 +1,29 @@
+"""The measured parts of docs/performance.md: a section's tables stand between its two comments."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs/performance.md"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> str:
+    def line(cells: Iterable[str | float]) -> str:
+        return "| " + " | ".join(cell if isinstance(cell, str) else f"{cell:,.0f}" for cell in cells) + " |"
+
+    return "\n".join([line(header), "|---|" + "--:|" * (len(header) - 1), *map(line, rows)])
+
+
+def times(ratio: float) -> str:
+    """Rounded down, so that 1.0 never hides a loss."""
+    return f"{int(ratio * 10) / 10:.1f}x"
+
+
+def write(section: str, text: str, page: Path = PAGE) -> None:
+    start, end = f"<!-- tools/benchmark {section} -->", "<!-- end -->"
+    pattern = re.compile(f"{start}.*?{end}", re.DOTALL)
+    updated, found = pattern.subn(lambda _: f"{start}\n\n{text}\n\n{end}", page.read_text(encoding="utf-8"))
+    if found != 1:
+        raise ValueError(f"{page} needs one place for the section: {start}{end}")
+    page.write_text(updated, encoding="utf-8")
