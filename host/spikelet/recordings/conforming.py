@@ -50,7 +50,7 @@ def channel_order(names: tuple[str, ...] | None, count: int, format: FrameFormat
         lacking = [name for name in format.names if name_key(name) not in places]
         if not lacking and len(places) == count:
             return [places[name_key(name)] for name in format.names]
-        if count == format.channels:
+        if count == format.channels and len(lacking) < count:  # with no name in common, go by position
             raise DataError(
                 f"{source} has other channels than the decoder: it lacks {listing(lacking or format.names)} "
                 f"and has {listing(names)}. Name them as in training, or train on these."

@@ -44,12 +44,14 @@ class Recording:
     notes: tuple[str, ...] = ()  # what the reader did that the user should hear of
     unit_inferred: bool = False  # from the values alone, so `conform` never converts by it
     windowed: bool = False  # each frame is a window of its own, which cannot be joined to the next
+    restart: Bools | None = None  # set where neither timestamps nor trials show where time jumps
+    unpicked: tuple[str, ...] = ()  # what could be behaviour, where none was read
 
     def __len__(self) -> int:
         return len(self.rates)
 
     def __getitem__(self, frames: slice | Array) -> "Recording":
-        per_frame = ("rates", "targets", "labels", "position", "trial", "time_s")
+        per_frame = ("rates", "targets", "labels", "position", "trial", "time_s", "restart")
         present = [name for name in per_frame if getattr(self, name) is not None]
         return replace(self, **{name: getattr(self, name)[frames] for name in present})
 
@@ -58,7 +60,9 @@ class Recording:
         """The frames at which time jumps, so that history and state start afresh."""
         jumps = np.zeros(len(self), dtype=bool)
         jumps[:1] = True
-        if self.time_s is not None and len(self) > 1:
+        if self.restart is not None:
+            jumps |= self.restart
+        elif self.time_s is not None and len(self) > 1:
             steps = np.diff(self.time_s)
             usual = self.bin_s or np.median(steps)
             jumps[1:] = (steps > 1.5 * usual) | (steps < 0)
@@ -76,7 +80,8 @@ class Recording:
 
 def spread_sample(rates: Array) -> Floats:
     """A few thousand frames from all over the recording: enough to tell its unit and level."""
-    return rates[:: max(1, len(rates) // 2000)].astype(float)
+    sample = rates[:: max(1, len(rates) // 2000)].astype(float)
+    return sample[np.isfinite(sample).all(axis=1)]
 
 
 def typical_level(rates: Array) -> float:

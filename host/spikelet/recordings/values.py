@@ -4,28 +4,68 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spikelet.arrays import Array
+from spikelet.arrays import Array, Bools
 from spikelet.errors import DataError
 from spikelet.recordings.recording import Unit, spread_sample
 
 ROUNDING = 0.02  # of a spike: what printing Hz to one or two decimals can lose
 
+_UNITS: dict[str, Unit] = {
+    **dict.fromkeys(("counts", "count", "spikes", "spike counts", "spikes/bin"), "counts"),
+    **dict.fromkeys(("hz", "hertz", "spikes/s", "spikes/sec", "spikes per second"), "hz"),
+}
+
+
+def unit_named(text: str) -> Unit | None:
+    return _UNITS.get(text.strip().casefold())
+
 
 def blocks(rates: Array) -> Iterator[Array]:
-    """Views that fit the CPU's cache, so that a check makes no copy of a large recording."""
-    ordered = rates.T if rates.flags.f_contiguous else rates
-    step = max(1, 2**16 // max(1, ordered.shape[1]))
-    return (ordered[start : start + step] for start in range(0, len(ordered), step))
+    """Runs of values that fit the CPU's cache, so that a check makes no copy of a large recording."""
+    flat = rates.ravel("K")
+    return (flat[start : start + 2**16] for start in range(0, len(flat), 2**16))
+
+
+def narrowed(rates: Array) -> Array:
+    """As bytes if they are all small counts, which MATLAB and text files hold at eight times the size."""
+    if rates.dtype == np.uint8 or rates.dtype.kind not in "biuf":
+        return rates
+    small = np.empty_like(rates, dtype=np.uint8)
+    with np.errstate(invalid="ignore"):
+        for block, into in zip(blocks(rates), blocks(small), strict=True):
+            np.copyto(into, block, casting="unsafe")
+            if not (into == block).all():
+                return rates.astype(rates.dtype.newbyteorder("="), copy=False)
+    return small
+
+
+def side_by_side(columns: list[Array]) -> Array:
+    return np.vstack([narrowed(column).T for column in columns]).T
+
+
+def as_text(values: Array) -> Array:
+    words = [
+        word.decode(errors="replace") if isinstance(word, bytes) else str(word) for word in values.tolist()
+    ]
+    return np.array([word.strip() for word in words], dtype=str)
+
+
+def as_classes(values: Array) -> tuple[Array, Bools]:
+    """Labels as integers or trimmed text wherever they are that, and which of them are missing."""
+    if values.dtype.kind in "USO":
+        text = as_text(values)
+        return text, np.isin(text, ("", "nan", "NaN"))
+    missing = ~np.isfinite(values)
+    whole = not missing.any() and (values == np.rint(values)).all()
+    return values.astype(np.int64 if whole else float), missing
 
 
 def are_counts(rates: Array, tolerance: float = 0.0) -> bool:
-    if rates.dtype.kind in "bu":
-        return True
-    if rates.dtype.kind == "i":
-        return bool(rates.min(initial=0) >= 0)
-    if tolerance:
-        return all(b.min() >= -tolerance and np.abs(b - np.rint(b)).max() <= tolerance for b in blocks(rates))
-    return all(block.min() >= 0 and (block == np.rint(block)).all() for block in blocks(rates))
+    """Whether no value is negative or fractional. Missing ones are `refuse_missing`'s concern."""
+    if rates.dtype.kind != "f":
+        return rates.dtype.kind in "bu" or (rates.dtype.kind == "i" and bool(rates.min(initial=0) >= 0))
+    with np.errstate(invalid="ignore"):
+        return not any((np.abs(block - np.abs(np.rint(block))) > tolerance).any() for block in blocks(rates))
 
 
 def common_factor(counts: Array) -> int:
@@ -40,7 +80,7 @@ def infer_unit(rates: Array, bin_s: float | None) -> Unit | None:
         return "counts"
     if bin_s is not None:
         spikes = spread_sample(rates) * bin_s
-        if spikes.max() > 0.5 and are_counts(spikes, ROUNDING):
+        if spikes.max(initial=0) > 0.5 and are_counts(spikes, ROUNDING):
             return "hz"
     return None
 

@@ -1,10 +1,131 @@
-from collections.abc import Iterable
+"""A variable in a file: its name and shape now, its values on request."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from spikelet.arrays import Array, Floats
+from spikelet.errors import DataError
+from spikelet.recordings.recording import Unit
+
+MAX_BYTES = 4 * 2**30  # of one array; a million bins of 100 channels, as doubles, take a fifth of it
+MAX_ELEMENTS = 1_000_000  # of a cell array, struct array or other list
+
+Kind = Literal["numbers", "text", "list", "other"]
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    name: str
+    shape: Shape
+    dtype: np.dtype[Any]
+    fetch: Callable[[], Array]
+    pieces: tuple[Shape, ...] | None = None  # of a list of arrays, one for each unit or trial
+    fault: str | None = None  # why it cannot be used as numbers
+    columns: tuple[str, ...] | None = None  # the names of its channels or units
+    time_axis: int | None = None  # where the format or the pick settles it
+    clock: Callable[[], Floats] | None = None  # its own timestamps, in seconds
+    unit: Unit | None = None
+    observed: Callable[[], list[Floats]] | None = None  # for each unit, the intervals it was recorded in
+    listed: bool = True  # False for a single element of a list, which is found only by its path
+    parts: tuple[str, ...] = ()  # the file's variables that a pick was made of
+
+    @property
+    def kind(self) -> Kind:
+        if self.pieces is not None:
+            return "list"
+        return "numbers" if self.dtype.kind in "biuf" else "text" if self.dtype.kind in "USO" else "other"
+
+    @property
+    def extent(self) -> Shape:
+        """The shape without its axes of length one, since MATLAB has only matrices."""
+        return squeezed(self.shape)
+
+    def load(self) -> Array:
+        if self.kind == "other":
+            raise DataError(self.fault or f"{self.name} holds {self.dtype} values, which cannot be used.")
+        values = sum(math.prod(shape) for shape in self.pieces or [self.shape])
+        refuse_huge(self.name, values, self.dtype.itemsize)
+        return self.fetch()
+
+    def numbers(self) -> Array:
+        if self.fault or self.kind == "text":
+            raise DataError(self.fault or f"{self.name} holds text where numbers are needed.")
+        return self.load()
+
+
+def held(name: str, values: Array, **facts: Any) -> Variable:
+    return Variable(name, values.shape, values.dtype, lambda: values, **facts)
+
+
+def unusable(name: str, shape: Shape, why: str) -> Variable:
+    return Variable(name, shape, np.dtype("V"), lambda: np.empty(0), fault=f"{name} {why}")
+
+
+def list_of(name: str, members: Sequence[Variable], **facts: Any) -> Variable:
+    return Variable(
+        name,
+        (len(members),),
+        np.result_type(*{member.dtype for member in members}),
+        lambda: ragged([member.fetch() for member in members]),
+        pieces=tuple(member.shape for member in members),
+        **facts,
+    )
+
+
+def ragged(arrays: Sequence[Array]) -> Array:
+    return np.fromiter(arrays, dtype=object, count=len(arrays))
+
+
+def squeezed(shape: Shape) -> Shape:
+    return tuple(length for length in shape if length != 1)
+
+
+def refuse_huge(name: str, values: float, itemsize: int) -> None:
+    if values * itemsize > MAX_BYTES:
+        raise DataError(
+            f"{name} would take {values * itemsize / 2**30:,.1f} GiB, over the limit of "
+            f"{MAX_BYTES // 2**30} GiB for one array. Use a part of the recording, or wider bins."
+        )
+
+
+def refuse_many(name: str, elements: int) -> None:
+    if elements > MAX_ELEMENTS:
+        raise DataError(
+            f"{name} has {elements:,} elements, over the limit of {MAX_ELEMENTS:,} for a list of arrays. "
+            "Save it as a matrix, or leave it out of the file."
+        )
 
 
 def name_key(name: str) -> str:
+    """Names match whatever their letter case and spacing."""
     return " ".join(name.split()).casefold()
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
     shown = [str(name) for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def shape_text(shape: Shape) -> str:
+    return " x ".join(map(str, shape)) or "1"
+
+
+def fields(whole: Variable) -> list[Variable]:
+    """A variable for each field of a record array, or else the array itself."""
+
+    def field(name: str) -> Variable:
+        dtype = whole.dtype[name]
+        return Variable(f"{whole.name}/{name}", whole.shape + dtype.shape, dtype.base, lambda: fetch()[name])
+
+    @functools.cache
+    def fetch() -> Array:
+        refuse_huge(whole.name, math.prod(whole.shape), whole.dtype.itemsize)
+        return whole.fetch()
+
+    return [field(name) for name in whole.dtype.names] if whole.dtype.names else [whole]

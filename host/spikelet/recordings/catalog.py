@@ -1,0 +1,194 @@
+"""Finding in a file what an option names: `[FILE:]NAME[,NAME...]`, each a path, a pattern or a slice."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from spikelet.arrays import Array
+from spikelet.errors import DataError
+from spikelet.recordings.formats import MODULES, open_variables
+from spikelet.recordings.values import side_by_side
+from spikelet.recordings.variables import (
+    Shape,
+    Variable,
+    held,
+    list_of,
+    listing,
+    name_key,
+    ragged,
+    refuse_huge,
+    shape_text,
+)
+
+_FILE = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, MODULES))}))(?::(.*))?", re.IGNORECASE)
+_RANGE = r"\s*(?:-?\d+|-?\d*:-?\d*)\s*"
+_SLICED = re.compile(rf"(.*)\[(?:({_RANGE}),)?({_RANGE})\]")
+
+
+class NotFound(DataError):
+    """The file has nothing by that name."""
+
+
+def other_file(spec: str) -> tuple[Path, str] | None:
+    match = _FILE.fullmatch(spec.strip())
+    return (Path(match[1]), match[2] or "") if match else None
+
+
+def path_key(name: str) -> str:
+    """MATLAB's dots and HDF5's slashes are alike."""
+    return name_key(name).replace(".", "/").strip("/")
+
+
+class Catalog:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self.path = path
+        self.stack = stack
+        self.variables = open_variables(path, stack)
+        self.listed = [variable for variable in self.variables if variable.listed]
+        self.is_table = MODULES[path.suffix.lower()] == "table" and all(
+            len(v.shape) == 1 for v in self.listed
+        )
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[Variable]]:
+        index = defaultdict(list)
+        for variable in self.variables:
+            index[path_key(variable.name)].append(variable)
+        return dict(index)
+
+    def named(self, names: Iterable[str], beside: str = "") -> Variable | None:
+        """The first of these names in the struct or group of `beside`, or failing that further out."""
+        steps = path_key(beside).split("/") if beside else []
+        for depth in range(len(steps), -1, -1):
+            for name in names:
+                if found := self._by_key.get("/".join([*steps[:depth], name])):
+                    return self._only(name, found)
+        return None
+
+    def inside(self, name: str) -> list[Variable]:
+        return [v for v in self.listed if f"/{path_key(name)}/" in f"/{path_key(v.name)}"]
+
+    def pick(self, spec: str, option: str, taken: Collection[str] = ()) -> Variable:
+        """One variable made of all that `spec` names. Patterns pass over the variables in `taken`."""
+        terms = [spec] if path_key(spec) in self._by_key else re.split(r",(?![^\[]*\])", spec)
+        members = [member for term in terms for member in self._term(term.strip(), option, taken)]
+        return self.join(spec, members)
+
+    def join(self, spec: str, members: list[Variable]) -> Variable:
+        parts = tuple(name for member in members for name in member.parts or [member.name])
+        if len(members) > 1:
+            return replace(_joined(spec, members), parts=parts)
+        columns = members[0].columns or ((members[0].name,) if self.is_table else None)
+        return replace(members[0], parts=parts, columns=columns)
+
+    def _term(self, term: str, option: str, taken: Collection[str]) -> list[Variable]:
+        key = path_key(term)
+        found = self._by_key.get(key) or self._by_key.get(key.removesuffix("/data"))
+        found = found or [v for v in self.listed if path_key(v.name).endswith(f"/{key}")]
+        if found:
+            return [self._only(term, [v for v in found if v.name == term] or found)]
+        if sliced := _SLICED.fullmatch(term):
+            name, rows, columns = sliced[1], _slice(sliced[2] or ":"), _slice(sliced[3])
+            if self.is_table and name in ("", "data") and rows == slice(None) and self.listed[columns]:
+                return self.listed[columns]
+            whole = self._only(term, self._term(name, option, ()) if name else self.listed)
+            return [_sliced(term, whole, rows, columns)]
+        if found := self.inside(term):
+            return found if self.is_table else [self._only(term, found)]
+        patterns = (key, f"*/{key}")
+        found = [v for v in self.listed if any(fnmatchcase(path_key(v.name), p) for p in patterns)]
+        if found := [variable for variable in found if variable.name not in taken]:
+            return found if self.is_table else sorted(found, key=lambda variable: natural(variable.name))
+        raise NotFound(
+            f"{self.path} has no {term!r} for {option}. It has {listing(v.name for v in self.listed) or 'nothing'}"
+            f"; `spikelet inspect {self.path}` describes them."
+        )
+
+    def _only(self, term: str, found: list[Variable]) -> Variable:
+        if len(found) != 1:
+            way_out = "Rename one" if len({v.name for v in found}) == 1 else "Name one in full"
+            raise DataError(f"In {self.path}, {term!r} could be {listing(v.name for v in found)}. {way_out}.")
+        return found[0]
+
+
+def natural(name: str) -> list[str]:
+    """A sort key that puts unit2 before unit10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+
+def _slice(text: str) -> slice:
+    if ":" in text:
+        return slice(*(int(end) if end.strip() else None for end in text.split(":")))
+    return slice(int(text), int(text) + 1 or None)
+
+
+def _sliced(name: str, whole: Variable, rows: slice, columns: slice) -> Variable:
+    def cut(shape: Shape) -> Shape:
+        kept = tuple(len(range(length)[part]) for length, part in zip(shape, (rows, columns), strict=False))
+        if len(shape) != 2 or 0 in kept:
+            raise DataError(f"{name} picks nothing from an array of {shape_text(shape)}. Indices start at 0.")
+        return kept
+
+    axis = 0 if rows == slice(None) else 1 if columns == slice(None) else None
+    picked = replace(
+        whole, name=name, time_axis=axis if whole.time_axis is None else whole.time_axis, parts=(whole.name,)
+    )
+    if whole.pieces is None:
+        return replace(picked, shape=cut(whole.shape), fetch=lambda: whole.load()[rows, columns])
+    pieces = tuple(map(cut, whole.pieces))
+    return replace(
+        picked, pieces=pieces, fetch=lambda: ragged([piece[rows, columns] for piece in whole.load()])
+    )
+
+
+def _joined(spec: str, members: list[Variable]) -> Variable:
+    """Columns side by side; or, where vectors differ in length as spike times do, a list of them."""
+    names = tuple(member.name for member in members)
+    if all(member.pieces is not None for member in members) and len({m.shape for m in members}) == 1:
+        return _joined_by_trial(spec, members)
+    if any(member.kind == "list" or len(member.extent) > 2 for member in members):
+        raise DataError(f"{listing(names)} cannot be put side by side. Pick one of them.")
+    shared = set.intersection(*(set(member.extent or (1,)) for member in members))
+    vectors = all(len(member.extent) < 2 for member in members)
+    if not shared and vectors:
+        return list_of(spec, [replace(member, fetch=member.numbers) for member in members], columns=names)
+    if not shared:
+        raise DataError(
+            f"These differ in length: {listing(f'{m.name} ({shape_text(m.shape)})' for m in members)}."
+        )
+    length = max(shared)
+    width = len(members) if vectors else sum(m.extent[0] * (*m.extent, 1)[1] // length for m in members)
+
+    def fetch() -> Array:
+        refuse_huge(spec, length * width, 1)
+        return side_by_side([down(member.numbers(), length) for member in members])
+
+    numeric = max(members, key=lambda member: (member.kind == "numbers", member.dtype.itemsize))
+    return replace(
+        numeric,
+        name=spec,
+        shape=(length, width),
+        fetch=fetch,
+        columns=names if vectors else None,
+        time_axis=0,
+        fault=None,
+    )
+
+
+def _joined_by_trial(spec: str, members: list[Variable]) -> Variable:
+    trials = [
+        _joined(spec, [held(member.name, piece) for member, piece in zip(members, pieces, strict=True)])
+        for pieces in zip(*(member.numbers() for member in members), strict=True)
+    ]
+    return list_of(spec, trials, columns=trials[0].columns, time_axis=0)
+
+
+def down(values: Array, length: int) -> Array:
+    """A vector or matrix as columns of this length, whichever way it was stored."""
+    matrix = values.squeeze()
+    return matrix.reshape(length, -1) if matrix.ndim < 2 else matrix if len(matrix) == length else matrix.T
