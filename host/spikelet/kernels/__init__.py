@@ -1,0 +1,5 @@
+"""Generating a program's kernel: each operation is lowered once, and each back end spells the result."""
+
+from spikelet.kernels.generating import Backend, Kernel, generate
+
+__all__ = ["Backend", "Kernel", "generate"]

@@ -1,0 +1,56 @@
+"""A kernel's memory as it is at power-up, laid out as the code asks for it."""
+
+import numpy as np
+
+from spikelet.arrays import Array
+from spikelet.compiler.bounds import Cell
+from spikelet.kernels.expressions import ARENA, Vector, split_offset
+
+PADDING = 16  # a buffer ends in zeros up to a multiple of this many cells, for unrolled loops to run over
+
+
+def offset_of(vector: Vector) -> int:
+    return split_offset(vector.address)[1]
+
+
+class Arena:
+    def __init__(self) -> None:
+        self.image = bytearray()
+        self.writable: list[range] = []
+        self._states: list[range] = []
+
+    def constant(self, values: Array, cell: Cell) -> Vector:
+        vector = Vector(cell, ARENA + len(self.image))
+        self.image += np.asarray(values).astype(cell.value).tobytes()
+        self.image += bytes(-len(self.image) % 4)
+        return vector
+
+    def variable(self, values: Array, cell: Cell) -> Vector:
+        vector = self.constant(values, cell)
+        self.writable.append(range(offset_of(vector), len(self.image)))
+        if cell is not Cell.I32:
+            self.constant(np.zeros(-values.size % PADDING), cell)
+        return vector
+
+    def buffer(self, count: int, cell: Cell) -> Vector:
+        return self.variable(np.zeros(count), cell)
+
+    def state(self, initial: Array, cell: Cell) -> Vector:
+        """A variable that a restart sets back to `initial`."""
+        vector = self.variable(initial, cell)
+        self._states.append(self.writable[-1])
+        return vector
+
+    def list_states(self, pointer: Vector) -> None:
+        """Add what a restart reads, and put its offset at `pointer`.
+
+        For each state, four words: its start, its end, its first values, and the step through those, which
+        is 0 where all are zero. A start of 0 ends the list.
+        """
+        rows = []
+        for span in self._states:
+            words = np.frombuffer(self.image[span.start : span.stop], Cell.I32.value)
+            first = self.constant(words if words.any() else words[:1], Cell.I32)
+            rows += [span.start, span.stop, offset_of(first), 4 * words.any()]
+        listed = offset_of(self.constant(np.array([*rows, 0]), Cell.I32))
+        self.image[offset_of(pointer) : offset_of(pointer) + 4] = listed.to_bytes(4, "little")

@@ -1,0 +1,117 @@
+"""The handful of statements that every operation is lowered to, once. A back end spells each its own way."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from spikelet.arrays import Array
+from spikelet.compiler.bounds import Cell
+from spikelet.compiler.layers import Matrix
+from spikelet.kernels.arena import Arena
+from spikelet.kernels.expressions import Condition, Memory, Value, Variable, Vector
+
+Block = AbstractContextManager[None]
+Column = Vector | Array  # what a sweep walks: memory, or constants
+
+
+class Code(ABC):
+    """One function, `kernel(arena, request, source)`, as it is being written."""
+
+    unroll: int  # elements to a turn of a loop
+    unroll_whole: int  # up to this many elements need no loop
+
+    def __init__(self) -> None:
+        self.arena = Arena()
+
+    @abstractmethod
+    def arguments(self) -> AbstractContextManager[list[Variable]]:
+        """The request and the source. This must come first."""
+
+    @abstractmethod
+    def variables(self, count: int, cold: bool = False) -> AbstractContextManager[list[Variable]]:
+        """Variables for the length of a block. Cold ones are mostly compared with, such as a loop's end."""
+
+    @abstractmethod
+    def set(self, target: Variable | Memory, value: Value) -> None: ...
+
+    @abstractmethod
+    def when(self, condition: Condition) -> Block: ...
+
+    @abstractmethod
+    def repeat(self, condition: Condition, turns: int = 0) -> Block:
+        """Run the block, and again as long as `condition` holds after it. A step's loops give their `turns`."""
+
+    @abstractmethod
+    def leave(self, status: Value) -> None: ...
+
+    @abstractmethod
+    def comment(self, text: str) -> None: ...
+
+    @abstractmethod
+    def multiply(self, matrix: Matrix, source: Vector, base: Vector, target: Vector, signed: bool) -> None:
+        """`target = base + matrix.weights @ source`. `base` may overlap `target` from further on.
+
+        `signed` tells whether the source can be negative.
+        """
+
+    def rarely(self, condition: Condition) -> Block:
+        """As `when`, for a block worth moving out of a loop's way."""
+        return self.when(condition)
+
+    def at_most(self, times: int) -> Block:
+        """Declare how often the block runs for each time that a step reaches it, to bound a step's cycles."""
+        return nullcontext()
+
+    def divide(self, quotient: Variable, dividend: Variable, divisor: Variable, bits: int) -> None:
+        """For positive numbers whose quotient fits `bits`. The dividend is used up."""
+        self.set(quotient, 0)
+        for bit in reversed(range(bits)):
+            with self.when(dividend >> bit >= divisor):
+                self.set(dividend, dividend - (divisor << bit))
+                self.set(quotient, quotient + (1 << bit))
+
+    @contextmanager
+    def holding(self, *values: Value, cold: bool = False) -> Iterator[list[Variable]]:
+        """Variables that start out as `values`."""
+        with self.variables(len(values), cold) as variables:
+            for variable, value in zip(variables, values, strict=True):
+                self.set(variable, value)
+            yield variables
+
+    def sweep(self, count: int, *columns: Column, unroll: int | None = None) -> Iterator[list[Any]]:
+        """Loop over `count` elements: yields each column's element, once for each copy of the body."""
+        unroll = unroll or self.unroll
+        turns = (
+            count // unroll if count > max(self.unroll_whole * unroll // self.unroll, 2 * unroll - 1) else 0
+        )
+        walked = [self._walkable(column, looped=turns > 0) for column in columns]
+        vectors = [column for column in walked if isinstance(column, Vector)]
+        with self.holding(*(vector.address for vector in vectors)) as pointers:
+            cursors = iter(
+                Vector(vector.cell, pointer) for vector, pointer in zip(vectors, pointers, strict=True)
+            )
+            walked = [next(cursors) if isinstance(column, Vector) else column for column in walked]
+
+            def elements(length: int) -> Iterator[list[Any]]:
+                for index in range(length):
+                    yield [item[index] if isinstance(item, Vector) else int(item[index]) for item in walked]
+
+            if turns:
+                last = pointers[0] + turns * unroll * vectors[0].cell.size
+                with self.holding(last, cold=True) as (end,), self.repeat(pointers[0].differs(end), turns):
+                    yield from elements(unroll)
+                    for vector, pointer in zip(vectors, pointers, strict=True):
+                        self.set(pointer, pointer + unroll * vector.cell.size)
+            yield from elements(count - turns * unroll)
+
+    def _walkable(self, column: Column, looped: bool) -> Column:
+        """Constants stay in the code unless a loop needs a different one on each turn."""
+        if isinstance(column, Vector) or not looped or not np.ptp(column):
+            return column
+        cell = next(
+            cell for cell in Cell if cell.limits[0] <= column.min() and column.max() <= cell.limits[1]
+        )
+        return self.arena.constant(column, cell)

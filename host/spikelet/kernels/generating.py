@@ -1,0 +1,93 @@
+"""A program as a kernel for one CPU: its code, and the arena that the code works in."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from spikelet.compiler.bounds import Cell
+from spikelet.compiler.program import Program
+from spikelet.kernels.arena import offset_of
+from spikelet.kernels.code import Code
+from spikelet.kernels.expressions import CONTROL
+from spikelet.kernels.framing import Framing
+from spikelet.kernels.lowering import lower_restart, lower_step
+from spikelet.kernels.thumb.assembler import Assembly
+from spikelet.kernels.thumb.schedule import Thumb
+from spikelet.kernels.viper import Viper
+from spikelet_wire import frames, tables
+from spikelet_wire.tuning import NEUTRAL
+
+Backend = Literal["thumb1", "thumb2", "viper", "viper64"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the runtime finds things in the arena, in bytes."""
+
+    packets: int
+    inbox: int
+    answer: int
+    inputs: int
+    answer_bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    source: str  # a MicroPython module that defines `kernel(arena, request, source)`
+    assembly: Assembly  # what that module wraps; empty for viper
+    arena: bytes
+    writable: tuple[range, ...]  # all that the code may write to
+    layout: Layout
+
+
+def generate(program: Program, backend: Backend) -> Kernel:
+    if backend.startswith("viper"):
+        code: Code = (viper := Viper(word_bits=64 if backend == "viper64" else 32))
+        layout = _lower(code, program)
+        code.leave(tables.ANSWERED)
+        source, assembly = viper.source, Assembly(b"", "", ())
+    else:
+        code = thumb = Thumb(dsp=backend == "thumb2")
+        layout = _lower(code, program)
+        assembly = thumb.finish()
+        source = _wrap(assembly.code)
+    return Kernel(source, assembly, bytes(code.arena.image), tuple(code.arena.writable), layout)
+
+
+def _lower(code: Code, program: Program) -> Layout:
+    control = np.zeros(tables.OUTPUTS + program.outputs)
+    control[tables.TICKET] = frames.TICKET_MASK + 1  # no host holds this one
+    control[tables.WANTED] = frames.HEAD_BYTES
+    control[tables.SETTINGS : tables.OUTPUTS] = NEUTRAL
+    code.arena.variable(control, Cell.I32)
+    inputs = code.arena.buffer(program.channels, program.ranges[0].cell)
+    framing = Framing(code, inputs, program.channels, program.outputs)
+    states = code.arena.constant(np.zeros(1), Cell.I32)
+    with code.arguments() as (request, source):
+        code.set(CONTROL[tables.REQUEST], request)
+        with code.when(request.differs(tables.STEP)), code.at_most(0):
+            with code.when(request >= 0):
+                framing.receive(request, source)
+            with code.when(request.differs(0)):
+                lower_restart(code, states[0])
+                with code.when(CONTROL[tables.REQUEST].equals(tables.RESTART)):
+                    code.leave(0)
+    lower_step(code, program, inputs)
+    with code.when(CONTROL[tables.REQUEST] >= 0), code.at_most(0):
+        framing.reply()
+    code.arena.list_states(states)
+    places = framing.packets, framing.inbox, framing.answer, inputs
+    return Layout(*map(offset_of, places), framing.answer_bytes)
+
+
+def _wrap(machine_code: bytes) -> str:
+    """`asm_thumb` lacks too many instructions to hold the kernel itself, so it calls it as data."""
+    halves = [f"{half:#06x}" for half in np.frombuffer(machine_code, "<u2")]
+    rows = "".join(f"    data(2, {', '.join(halves[at : at + 12])})\n" for at in range(0, len(halves), 12))
+    return (
+        "# The listing of this code is in kernel.s. Only bl reaches past it.\n"
+        "@micropython.asm_thumb\n"
+        "def kernel(r0, r1, r2):\n"
+        f"    bl(start)\n    bl(end)\n    label(start)\n{rows}    label(end)\n"
+    )

@@ -1,0 +1,75 @@
+"""The matrix product with 8-bit weights written into Thumb-1 code, which beats loading them."""
+
+import numpy as np
+
+from spikelet.arrays import Ints
+from spikelet.kernels.expressions import Memory, Variable, Vector
+from spikelet.kernels.thumb.assembler import LR, Label, Register
+from spikelet.kernels.thumb.backend import LOW, Statements
+
+_SOURCE, _VALUE, _PRODUCT = LOW[:3]
+_SUMS = (*LOW[3:], *map(Register, (8, 9, 10, 12)), LR)
+MAX_SUMS = len(_SUMS)
+_REACH = 32  # inputs that one pointer's offsets reach
+
+
+def multiply_tile(
+    code: Statements,
+    weights: Ints,
+    source: Vector,
+    base: Vector,
+    target: Vector,
+    skip_zeros: bool,
+    signed: bool,
+) -> None:
+    asm, sums = code.asm, _SUMS[: len(weights)]
+    asm.may_use_lr = False
+    with code.claiming(_SOURCE, *sums) as (pointer, *_):
+        code.set(pointer, base.address)
+        code.transfer("ldm", _SOURCE, sums, (_VALUE, _PRODUCT))
+        for index, column in enumerate(weights.T):
+            if index % _REACH == 0:
+                code.set(pointer, source[index].address)
+            after, place = Label(), Vector(source.cell, pointer)[index % _REACH]
+            if signed or source.cell.size == 1:
+                code.set(Variable(_VALUE.number), Memory(source.cell, place.address))
+            else:
+                asm("ldrh", _VALUE, _SOURCE, 2 * (index % _REACH))
+            if skip_zeros:
+                asm.branch_if_zero(_VALUE, after)
+            _add_products(code, column, sums)
+            asm.place(after)
+        code.set(pointer, target.address)
+        code.transfer("stm", _SOURCE, sums, (_VALUE, _PRODUCT))
+    asm.may_use_lr = True
+
+
+def _add_products(code: Statements, column: Ints, sums: tuple[Register, ...]) -> None:
+    """High registers can only be added to, so their negative weights come last, with the input negated."""
+    asm = code.asm
+    terms = [(int(weight), total) for weight, total in zip(column, sums, strict=True) if weight]
+    late = [(-weight, total) for weight, total in terms if weight < 0 and not total.is_low]
+    for negated, group in enumerate([[term for term in terms if term[0] > 0 or term[1].is_low], late]):
+        if negated and group:
+            asm("rsbs", _VALUE, _VALUE)
+        held = 0  # the multiple of the input in the product register
+        for weight, total in sorted(group, key=lambda term: abs(term[0])):
+            size = abs(weight)
+            if size not in (1, held):
+                _multiple(code, size, held)
+                held = size
+            product = _VALUE if size == 1 else _PRODUCT
+            asm("add", total, product) if weight > 0 else asm("subs", total, total, product)
+
+
+def _multiple(code: Statements, size: int, held: int) -> None:
+    asm = code.asm
+    if held and size == held + 1:
+        asm("add", _PRODUCT, _VALUE)
+    elif held and size % held == 0 and (size // held).bit_count() == 1:
+        asm("lsls", _PRODUCT, _PRODUCT, int(np.log2(size // held)))
+    elif size.bit_count() == 1:
+        asm("lsls", _PRODUCT, _VALUE, size.bit_length() - 1)
+    else:
+        asm("movs", _PRODUCT, size)
+        asm("muls", _PRODUCT, _VALUE)

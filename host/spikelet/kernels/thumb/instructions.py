@@ -1,0 +1,92 @@
+"""The instructions that kernels use, as their syntax and their bits.
+
+In the syntax, an operand is a register (r, or R beside a shorter form), the stack pointer, a number (n; n2
+and n4 are multiples), a list of registers (l; l14 and l15 may also hold lr and pc) or a branch's distance
+(d; f goes only forward). In the bits, a is the first operand, b the second, and so on. A split field runs
+from its top bit down, capitals first; s repeats a distance's sign. The first form that fits is taken.
+"""
+
+CONDITIONS = {"eq": 0, "ne": 1, "hs": 2, "lo": 3, "hi": 8, "ls": 9, "ge": 10, "lt": 11, "gt": 12, "le": 13}
+
+THUMB_1 = {
+    "movs {r}, #{n}": "00100 aaa bbbbbbbb",
+    "mov {r}, {r}": "01000110 a bbbb aaa",
+    "mvns {r}, {r}": "0100001111 bbb aaa",
+    "rsbs {r}, {r}, #0": "0100001001 bbb aaa",
+    "adds {r}, #{n}": "00110 aaa bbbbbbbb",
+    "subs {r}, #{n}": "00111 aaa bbbbbbbb",
+    "adds {r}, {r}, #{n}": "0001110 ccc bbb aaa",
+    "subs {r}, {r}, #{n}": "0001111 ccc bbb aaa",
+    "adds {r}, {r}, {r}": "0001100 ccc bbb aaa",
+    "subs {r}, {r}, {r}": "0001101 ccc bbb aaa",
+    "add {r}, {r}": "01000100 a bbbb aaa",
+    "add {sp}, #{n4}": "101100000 bbbbbbb",
+    "muls {r}, {r}": "0100001101 bbb aaa",
+    "ands {r}, {r}": "0100000000 bbb aaa",
+    "eors {r}, {r}": "0100000001 bbb aaa",
+    "orrs {r}, {r}": "0100001100 bbb aaa",
+    "bics {r}, {r}": "0100001110 bbb aaa",
+    "lsls {r}, {r}": "0100000010 bbb aaa",
+    "asrs {r}, {r}": "0100000100 bbb aaa",
+    "lsls {r}, {r}, #{n}": "00000 ccccc bbb aaa",
+    "lsrs {r}, {r}, #{n}": "00001 ccccc bbb aaa",
+    "asrs {r}, {r}, #{n}": "00010 ccccc bbb aaa",
+    "sxth {r}, {r}": "1011001000 bbb aaa",
+    "uxth {r}, {r}": "1011001010 bbb aaa",
+    "uxtb {r}, {r}": "1011001011 bbb aaa",
+    "cmp {r}, #{n}": "00101 aaa bbbbbbbb",
+    "cmp {r}, {r}": "0100001010 bbb aaa",
+    "cmp {R}, {R}": "01000101 a bbbb aaa",
+    "ldr {r}, [{r}, #{n4}]": "01101 ccccc bbb aaa",
+    "ldrh {r}, [{r}, #{n2}]": "10001 ccccc bbb aaa",
+    "ldrb {r}, [{r}, #{n}]": "01111 ccccc bbb aaa",
+    "ldr {r}, [{r}, {r}]": "0101100 ccc bbb aaa",
+    "ldrsh {r}, [{r}, {r}]": "0101111 ccc bbb aaa",
+    "ldrb {r}, [{r}, {r}]": "0101110 ccc bbb aaa",
+    "ldr {r}, [{sp}, #{n4}]": "10011 aaa cccccccc",
+    "str {r}, [{r}, #{n4}]": "01100 ccccc bbb aaa",
+    "strh {r}, [{r}, #{n2}]": "10000 ccccc bbb aaa",
+    "strb {r}, [{r}, #{n}]": "01110 ccccc bbb aaa",
+    "str {r}, [{sp}, #{n4}]": "10010 aaa cccccccc",
+    "ldm {r}!, {l}": "11001 aaa bbbbbbbb",
+    "stm {r}!, {l}": "11000 aaa bbbbbbbb",
+    "push {l14}": "1011010 a aaaaaaaa",
+    "pop {l15}": "1011110 a aaaaaaaa",
+    "b {d}": "11100 aaaaaaaaaaa",
+    "bl {d}": "11110 a aaaaaaaaaa 11111 aaaaaaaaaaa",
+} | {f"b{name} {{d}}": f"1101 {code:04b} aaaaaaaa" for name, code in CONDITIONS.items()}
+
+THUMB_2 = {
+    "movw {r}, #{n}": "11110 b 100100 BBBB 0 bbb aaaa bbbbbbbb",
+    "movt {r}, #{n}": "11110 b 101100 BBBB 0 bbb aaaa bbbbbbbb",
+    "addw {r}, {r}, #{n}": "11110 c 100000 bbbb 0 ccc aaaa cccccccc",
+    "subw {r}, {r}, #{n}": "11110 c 101010 bbbb 0 ccc aaaa cccccccc",
+    "add.w {r}, {r}, {r}": "11101011000 0 bbbb 0000 aaaa 0000 cccc",
+    "sub.w {r}, {r}, {r}": "11101011101 0 bbbb 0000 aaaa 0000 cccc",
+    "orr.w {r}, {r}, {r}, lsl #8": "11101010010 0 bbbb 0010 aaaa 0000 cccc",
+    "bic.w {r}, {r}, {r}, asr #31": "11101010001 0 bbbb 0111 aaaa 1110 cccc",
+    "asr.w {r}, {r}, #{n}": "11101010010 0 1111 0ccc aaaa cc10 bbbb",
+    "sxth.w {r}, {r}": "111110100000 1111 1111 aaaa 1000 bbbb",
+    "uxtb16 {r}, {r}": "111110100011 1111 1111 aaaa 1000 bbbb",
+    "mla {r}, {r}, {r}, {r}": "111110110000 bbbb dddd aaaa 0000 cccc",
+    "smlabb {r}, {r}, {r}, {r}": "111110110001 bbbb dddd aaaa 0000 cccc",
+    "smlatb {r}, {r}, {r}, {r}": "111110110001 bbbb dddd aaaa 0010 cccc",
+    "smlad {r}, {r}, {r}, {r}": "111110110010 bbbb dddd aaaa 0000 cccc",
+    "usada8 {r}, {r}, {r}, {r}": "111110110111 bbbb dddd aaaa 0000 cccc",
+    "udiv {r}, {r}, {r}": "111110111011 bbbb 1111 aaaa 1111 cccc",
+    "ldr.w {r}, [{r}, #{n}]": "111110001101 bbbb aaaa cccccccccccc",
+    "ldrh.w {r}, [{r}, #{n}]": "111110001011 bbbb aaaa cccccccccccc",
+    "ldrsh.w {r}, [{r}, #{n}]": "111110011011 bbbb aaaa cccccccccccc",
+    "ldrb.w {r}, [{r}, #{n}]": "111110001001 bbbb aaaa cccccccccccc",
+    "str.w {r}, [{r}, #{n}]": "111110001100 bbbb aaaa cccccccccccc",
+    "strh.w {r}, [{r}, #{n}]": "111110001010 bbbb aaaa cccccccccccc",
+    "strb.w {r}, [{r}, #{n}]": "111110001000 bbbb aaaa cccccccccccc",
+    "ldm.w {r}!, {l}": "111010001011 aaaa bbbbbbbbbbbbbbbb",
+    "stm.w {r}!, {l}": "111010001010 aaaa bbbbbbbbbbbbbbbb",
+    "push.w {l}": "1110100100101101 aaaaaaaaaaaaaaaa",
+    "pop.w {l}": "1110100010111101 aaaaaaaaaaaaaaaa",
+    "cbz {r}, {f}": "101100 b 1 bbbbb aaa",
+    "b.w {d}": "11110 a aaaaaaaaaa 10111 aaaaaaaaaaa",
+} | {
+    f"b{name}.w {{d}}": f"11110 a {code:04b} aaaaaa 10 s 0 s aaaaaaaaaaa" for name, code in CONDITIONS.items()
+}

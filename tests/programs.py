@@ -1,0 +1,116 @@
+"""Random programs that use every layer, at sizes on both sides of each schedule's thresholds."""
+
+import numpy as np
+
+from spikelet.compiler import layers
+from spikelet.compiler.bounds import Cell, input_range
+from spikelet.compiler.program import Program
+from spikelet.compiler.shaping import speed_weights
+from spikelet_wire.tuning import NEUTRAL, UNLIMITED
+
+INPUT_RANGES = [(0, 255), (0, 255), (0, 255), (0, 1023), (-2048, 2047), (-32768, 32767)]
+
+
+class _Builder:
+    def __init__(self, rng, inputs):
+        self.rng, self.range, self.layers = rng, inputs, []
+
+    def add(self, layer):
+        self.range = layer.bound(self.range)
+        self.layers.append(layer)
+
+    def size(self):
+        return int(self.rng.choice([1, 2, 3, 5, 8, 13, 20, 21, 33, 48]))
+
+    def matrix(self, outputs, inputs=None, reach=None, share=1):
+        rng = self.rng
+        inputs = inputs or len(self.range)
+        reach = reach or max(-self.range.low.min(), self.range.high.max(), 1)
+        largest = max(1, min(rng.choice([127, 127, 32767]), 2**29 // (share * inputs * reach)))
+        weights = rng.integers(-largest, largest + 1, (outputs, inputs))
+        if rng.random() < 0.2:
+            weights = np.sign(weights[:, :1]) * np.full_like(weights, largest)  # every sum at its bound
+        weights *= rng.random(weights.shape) < rng.choice([1, 1, 1, 0.1])
+        hints = rng.choice([0, 0.5, 0.9]), 0.3, rng.choice([0.1, 0.7, 5, 40])
+        return layers.Matrix(weights, rng.integers(-5000, 5000, outputs), *map(float, hints))
+
+    def rescale(self, sums, limit=None):
+        rng, count = self.rng, len(sums)
+        limit = limit or int(rng.choice([255, 4095, 32767]))
+        usual = max(0, (int(sums.high.max() - sums.low.min()) // limit).bit_length() - rng.integers(2, 9))
+        shift = usual + rng.integers(0, rng.choice([1, 3]), count)
+        bias = rng.integers(-99, 99, count) * rng.integers(2)
+        return layers.Rescale(
+            bias, shift, int(rng.choice([0, -limit])), limit, *map(bool, rng.integers(2, size=2))
+        )
+
+    def sums(self, outputs):
+        rng, lags = self.rng, int(self.rng.choice([1, 1, 2, 5]))
+        if lags > 1 and self.range.cell is Cell.I16 and rng.random() < 0.5:
+            self.add(layers.Delay(lags, rng.integers(self.range.low, self.range.high + 1)))
+            lags = 1
+        self.add(self.matrix(outputs * lags, share=lags))
+        if lags > 1:
+            self.add(layers.Taps(rng.integers(self.range.low, self.range.high + 1).reshape(lags, -1)))
+
+    def stage(self):
+        rng, width = self.rng, len(self.range)
+        match rng.choice(["sums", "sums", "lookup", "product", "feedback"]):
+            case "lookup":
+                low, span = int(self.range.low.min()), int(self.range.high.max() - self.range.low.min())
+                step_bits = (span // 256).bit_length()
+                self.add(layers.Lookup(rng.integers(-32768, 32768, (span >> step_bits) + 2), low, step_bits))
+                return
+            case "feedback" if self.range.cell is Cell.I16:
+                outputs = self.size()
+                matrix = self.matrix(outputs, width + outputs, reach=32768)
+                rescale = self.rescale(matrix.bound(input_range(width + outputs, -32768, 32767)))
+                self.add(layers.Feedback(matrix, rescale, rng.integers(0, 200, outputs)))
+                return
+            case "product":
+                count = self.size()
+                self.add(layers.Product(rng.integers(0, width, count), rng.integers(-1, width, count)))
+            case _:
+                self.sums(self.size())
+        self.add(self.rescale(self.range))
+
+
+def random_program(seed):
+    rng = np.random.default_rng(seed)
+    channels = int(rng.choice([1, 3, 16, 31, 52, 96, 131, 300]))
+    low, high = INPUT_RANGES[rng.integers(len(INPUT_RANGES))]
+    built = _Builder(rng, input_range(channels, low, high))
+    if rng.random() < 0.15:
+        built.add(layers.Window(int(rng.integers(2, 6)), low, high))
+    for _ in range(rng.integers(0, 3)):
+        built.stage()
+    built.sums(count := built.size())
+    if rng.random() < 0.4:
+        classes = rng.permutation(count) if rng.random() < 0.5 else rng.integers(0, 4, count)
+        odds = np.rint(layers.EVEN_ODDS * np.exp(-np.arange(rng.integers(1, 300)) / 30)).astype(np.int64)
+        shift = max(0, int(built.range.high.max()).bit_length() - int(rng.integers(8, 16)))
+        built.add(layers.Choose(classes, odds, shift, int(rng.choice([0, 150])), int(rng.choice([0, 2]))))
+        return Program(channels, low, high, tuple(built.layers), np.zeros(0, np.int64))
+    built.add(built.rescale(built.range))
+    return Program(channels, low, high, tuple(built.layers), speed_weights(rng.uniform(0.1, 1, count))[0])
+
+
+def random_frames(program, seed, count=14):
+    """Sparse counts, bursts, both ends of the input's storage and noise over all of it, with restarts."""
+    rng, cell = np.random.default_rng(seed), program.ranges[0].cell
+    least, greatest = cell.limits
+    shape = count, program.channels
+    frames = rng.poisson(rng.choice([0.1, 0.7, 0.7, 3, 20], (count, 1)), shape)
+    frames[1], frames[4], frames[5] = 0, greatest, least
+    frames[7] = rng.integers(least, greatest + 1, program.channels)
+    frames[8] = rng.integers(program.low, program.high + 1, program.channels)
+    frames[9] = 1
+    return frames.astype(cell.value), rng.random(count) < 0.15
+
+
+def random_settings(seed):
+    rng = np.random.default_rng(seed)
+    if rng.random() < 0.4:
+        return NEUTRAL
+    choices = [1, 77, 256], [0, 4096, 9000, 65535], [0, 10**6], [0, 10**7, UNLIMITED]
+    return tuple(int(rng.choice(options)) for options in choices)
