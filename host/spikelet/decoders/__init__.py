@@ -11,7 +11,7 @@ from spikelet.decoders.linear import OLE, Wiener
 from spikelet.decoders.mlp import MLP, MLPClassifier
 from spikelet.decoders.perceptron import Perceptron, PerceptronClassifier
 from spikelet.decoders.registry import CLASSIFIERS, REGRESSORS
-from spikelet.decoders.tuning import PopulationVector, Tuning, fit_tuning
+from spikelet.decoders.tuning import PopulationVector, TuningCurves, fit_tuning
 
 __all__ = [
     "CLASSIFIERS",
@@ -37,7 +37,7 @@ __all__ = [
     "Smoothing",
     "SoftScale",
     "SquareRoot",
-    "Tuning",
+    "TuningCurves",
     "Wiener",
     "fit_tuning",
 ]

@@ -18,6 +18,7 @@ from spikelet.errors import DataError, ModelError
 MAX_TERMS = 2000
 _MOST_CLUSTERED = 5000  # frames
 _WIDTH_FACTORS = (1.0, 2.0, 3.0)
+_LEAST_PENALTY = 2e-4  # wide bumps overlap, and weights that cancel would magnify their rounding
 
 
 class Polynomial(Regressor):
@@ -73,7 +74,8 @@ class RBF(Regressor):
         spacing = np.sort(cdist(self.centres_, self.centres_), axis=1)[:, 1:3].mean(axis=1)
 
         def with_widths(widths: Floats) -> tuple[Ridge, Floats]:
-            return fit_ridge(Graph(*_bumps(self.centres_, widths)).run(features), targets, age), widths
+            heights = Graph(*_bumps(self.centres_, widths)).run(features)
+            return fit_ridge(heights, targets, age, least=_LEAST_PENALTY), widths
 
         fits = (with_widths(factor * spacing) for factor in _WIDTH_FACTORS)
         ridge, self.widths_ = min(fits, key=lambda fit: fit[0].error)

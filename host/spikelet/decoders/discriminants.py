@@ -76,7 +76,7 @@ class SVM(Classifier):
 
 def class_scores(linear: Any) -> tuple[Floats, Floats]:
     """A fitted linear classifier's weights and biases, with a row for each class even if there are two."""
-    weights = np.atleast_2d(linear.coef_)
+    weights = np.atleast_2d(getattr(linear.coef_, "toarray", lambda: linear.coef_)())  # it may be sparse
     return both_sides(weights, np.broadcast_to(linear.intercept_, len(weights)))
 
 

@@ -17,6 +17,7 @@ from spikelet.errors import ModelError
 
 MAX_UNITS = 1024
 _BATCH = 128
+_FEWEST_STEPS = 2000
 _RATE = 0.005
 _DECAY = 0.3
 _DROPOUTS = (0.02, 0.1, 0.3)
@@ -56,8 +57,8 @@ class MLP(Regressor):
         spread = Spread.of(targets[frames])
         wanted = (targets - spread.mean) / spread.deviation
         lesson = _Lesson.of(self, rates, wanted, age, history, features if projected else None)
-        steps = int(np.clip(len(frames) // 3, 2000, 10_000))
-        self.dropout_ = lesson.best_dropout(frames, frames[len(frames) * 4 // 5 :], steps // 3)
+        steps = int(np.clip(len(frames) // 3, _FEWEST_STEPS, 10_000))
+        self.dropout_ = lesson.best_dropout(frames, frames[len(frames) * 4 // 5 :], _FEWEST_STEPS)
         *front, last = lesson.operations(lesson.teach(frames, self.dropout_, steps))
         assert isinstance(last, Affine)
         deviation = np.sqrt(spread.variance)

@@ -33,7 +33,7 @@ class Perceptron(Regressor):
         # Near its middle the sigmoid is the line 1/2 + x/4, so a ridge fit is a close start.
         ridge = fit_ridge(rates, 4 * wanted - 2, age, history)
         design, wanted = ridge.design, np.nan_to_num(wanted)
-        penalty = ridge.penalty / gain**2 * design.penalised[:, None]
+        penalty = ridge.penalty / gain**2 * design.shares[:, None]
 
         def loss(flat: Floats) -> tuple[float, Floats]:
             weights = flat.reshape(ridge.weights.shape)

@@ -18,7 +18,7 @@ from spikelet.decoders.scaling import Spread, blocks
 from spikelet.errors import ModelError
 
 MAX_HISTORY = 200
-_PENALTIES = 10 ** np.arange(2, -6.1, -0.5)  # per frame, on scaled channels; the strongest first
+_STEP = 10**0.5  # between the penalties tried, which are per frame and on scaled channels
 _LEAST_PENALTY = 1e-10  # keeps duplicate channels solvable
 _MOST_FACTORED = 2500  # inputs; past this a Gram matrix costs more than iterating
 
@@ -58,9 +58,14 @@ class Design:
         return [*history, self.affine(weights)]
 
     @cached_property
-    def penalised(self) -> Floats:
-        """1 for every weight but the intercept."""
-        return np.append(np.ones(self.width - 1), 0.0)
+    def shares(self) -> Floats:
+        """Each weight's share of the penalty. The intercept is free.
+
+        It falls halfway between evenly on scaled channels and evenly on raw ones. Validation can seldom
+        tell those two apart, and either alone does worse on some recordings.
+        """
+        scale = self.spread.soft_scale
+        return np.append(np.tile(np.sqrt(np.mean(scale**2)) / scale, self.history), 0.0)
 
 
 @dataclass(frozen=True)
@@ -76,9 +81,17 @@ class Ridge:
 
 
 def fit_ridge(
-    rates: Array, targets: Floats, age: Ints, history: int = 1, penalty: float | None = None
+    rates: Array,
+    targets: Floats,
+    age: Ints,
+    history: int = 1,
+    penalty: float | None = None,
+    least: float = 1e-7,
 ) -> Ridge:
-    """Minimise the mean squared error plus `penalty` times the squared weights of scaled channels."""
+    """Minimise the mean squared error plus `penalty` times the squared weights of scaled channels.
+
+    With no penalty given, validation chooses one above `least`.
+    """
     if penalty is not None and not 0 <= penalty < np.inf:
         raise ModelError(f"The ridge penalty must be 0 or more, not {penalty}.")
     design = Design(rates, age, history)
@@ -91,7 +104,7 @@ def fit_ridge(
     if penalty is None and design.width <= 3:
         penalty = 0.0  # shrinking improves on least squares only from three weights up
     if penalty is None:
-        penalty, error = _search(equations.held_out_error)
+        error, penalty = _descend(equations.held_out_error, least)
     weights = equations.solve(max(penalty, _LEAST_PENALTY)) * spread.deviation
     weights[-1] += spread.mean
     return Ridge(design, weights, penalty, error)
@@ -109,14 +122,16 @@ def advanced(values: Floats, lag: int, age: Ints, fill: float) -> Floats:
     return np.roll(np.where((age >= lag)[:, None], values, fill), -lag, axis=0)
 
 
-def _search(held_out_error: Callable[[float], float]) -> tuple[float, float]:
-    """Weaken the penalty until the error has clearly turned upward."""
-    errors: list[float] = []
-    for penalty in _PENALTIES:
-        errors.append(held_out_error(penalty))
-        if errors[-1] > 1.01 * min(errors) or (penalty < 0.01 and errors[-1] > 0.9999 * errors[-2]):
+def _descend(held_out_error: Callable[[float], float], least: float) -> tuple[float, float]:
+    """The error and the penalty where the slope levels out, starting from a penalty of 1."""
+    error, penalty = held_out_error(1.0), 1.0
+    # A weaker penalty must earn its place, since large weights that cancel cost fixed-point precision.
+    for step, enough in ((1 / _STEP, 0.9995), (_STEP, 1.0)):
+        while least < penalty * step < 1e4 and (lower := held_out_error(penalty * step)) < enough * error:
+            error, penalty = lower, penalty * step
+        if penalty != 1.0:
             break
-    return float(_PENALTIES[np.argmin(errors)]), min(errors)
+    return error, penalty
 
 
 class _Factored:
@@ -137,7 +152,7 @@ class _Factored:
         width = self.design.width
         moments = self.total - without
         gram = moments[:width, :width]
-        gram[np.diag_indices(width)] += penalty * gram[-1, -1] * self.design.penalised
+        gram[np.diag_indices(width)] += penalty * gram[-1, -1] * self.design.shares
         weights: Floats = cho_solve(cho_factor(gram.T, check_finite=False), moments[:width, width:])
         return weights
 
@@ -165,7 +180,7 @@ class _Iterated:
         def normal(flat: Floats) -> Floats:
             weights = flat.reshape(shape)
             fitted = design.transposed_times(share * design.times(weights))
-            return (fitted + penalty * design.penalised[:, None] * weights).ravel()
+            return (fitted + penalty * design.shares[:, None] * weights).ravel()
 
         operator = LinearOperator((self.weights.size,) * 2, normal, dtype=float)
         wanted = design.transposed_times(share * self.targets).ravel()

@@ -19,7 +19,7 @@ _WIDTHS = np.radians(np.geomspace(10, 120, 24))
 
 
 @dataclass(frozen=True)
-class Tuning:
+class TuningCurves:
     """For each channel, `baseline + depth * curve(angle from the preferred direction)`."""
 
     baseline: Floats
@@ -36,7 +36,7 @@ class Tuning:
         return rates
 
 
-def fit_tuning(rates: Array, movements: Floats, shape: Shape = "cosine") -> Tuning:
+def fit_tuning(rates: Array, movements: Floats, shape: Shape = "cosine") -> TuningCurves:
     """Fit each channel by least squares. A frame counts by its speed: at rest, direction is noise."""
     if shape not in ("cosine", "gaussian"):
         raise ModelError(f"A tuning curve is cosine or gaussian, not {shape}.")
@@ -72,17 +72,17 @@ class PopulationVector(Regressor):
         return [Affine(gain[:, None] * votes, targets.mean(axis=0) - gain * spread.mean)]
 
 
-def _cosine(rates: Array, directions: Floats, share: Floats) -> Tuning:
+def _cosine(rates: Array, directions: Floats, share: Floats) -> TuningCurves:
     centre = share @ directions
     weighted = share[:, None] * (directions - centre)
     mean, variance = _moments(rates, share)
     covariance = sum(weighted[part].T @ (rates[part] - mean) for part in blocks(*rates.shape))
     slopes = np.linalg.lstsq(weighted.T @ directions, covariance, rcond=1e-9)[0]
     quality = (slopes * covariance).sum(axis=0) / variance
-    return Tuning(mean - centre @ slopes, np.linalg.norm(slopes, axis=0), _unit(slopes.T), quality)
+    return TuningCurves(mean - centre @ slopes, np.linalg.norm(slopes, axis=0), _unit(slopes.T), quality)
 
 
-def _gaussian(rates: Array, angles: Floats, share: Floats) -> Tuning:
+def _gaussian(rates: Array, angles: Floats, share: Floats) -> TuningCurves:
     """Search a grid of directions and widths; baseline and depth then have a closed form."""
     sector = np.rint((angles + np.pi) / (2 * np.pi) * len(_ANGLES)).astype(int) % len(_ANGLES)
     mean, variance = _moments(rates, share)
@@ -96,7 +96,7 @@ def _gaussian(rates: Array, angles: Floats, share: Floats) -> Tuning:
     best = (covariance**2 / power[:, None]).argmax(axis=0)
     depth = covariance[best, np.arange(len(best))] / power[best]
     preferred = np.column_stack([np.cos(peaks[best]), np.sin(peaks[best])])
-    return Tuning(
+    return TuningCurves(
         mean - depth * level[best], depth, preferred, depth**2 * power[best] / variance, widths[best]
     )
 
@@ -109,7 +109,7 @@ def _moments(rates: Array, share: Floats) -> tuple[Floats, Floats]:
     return mean, np.where(variance > 1e-20 * mean**2, variance, np.inf)
 
 
-def _unit(vectors: Floats) -> Floats:
+def _unit(vectors: Array) -> Floats:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     units: Floats = vectors / np.where(lengths > 0, lengths, 1)
     return units

@@ -1,0 +1,101 @@
+"""spikelet compare"""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spikelet.cli import training_options as shared
+from spikelet.cli.data_options import Picks, picking_data
+from spikelet.cli.output import Json, say, show, table, working
+from spikelet.cli.train import METRICS, describe
+from spikelet.cli.training_options import parse_bits, parse_number
+from spikelet.errors import SpikeletError
+from spikelet.files import refuse_overwriting
+
+if TYPE_CHECKING:
+    from spikelet.training.comparison import Candidate
+
+
+@picking_data
+def compare(
+    data: shared.Data,
+    picks: Picks,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the best that fits here.")
+    ] = None,
+    max_ram: Annotated[str | None, typer.Option(metavar="32K", help="The most RAM a model may take.")] = None,
+    decoders: Annotated[str | None, typer.Option(metavar="A,B", help="Try only these.")] = None,
+    cpu: Annotated[
+        str, typer.Option(metavar="m0plus|m4", help="Count cycles and RAM for this CPU.")
+    ] = "m0plus",
+    jobs: Annotated[int, typer.Option(help="Processes to use; -1 is one for each core.")] = -1,
+    drop_channels: shared.Dropped = None,
+    bits: shared.BitsText = "auto",
+    seed: shared.Seed = 0,
+    holdout: shared.Holdout = None,
+    folds: shared.FoldsText = None,
+    as_json: Json = False,
+) -> None:
+    """Cross-validate the decoders that suit a recording, and save the best that fits a board.
+
+    Example: spikelet compare day1.npz --max-ram 32K -o cursor.spk
+    """
+    from spikelet import training
+    from spikelet.recordings import files_named, read
+
+    limit = None if max_ram is None else _bytes(max_ram)
+    refuse_overwriting(output, data, *files_named(picks))
+    recording = read(data, **picks)
+    for note in recording.notes:
+        say(note)
+    with working("Comparing decoders") as advance:
+        comparison = training.compare(
+            recording,
+            [name.strip() for name in decoders.split(",")] if decoders else None,
+            bits=parse_bits(bits),
+            holdout=holdout,
+            folds=parse_number(folds),
+            drop_channels=drop_channels or (),
+            cpu=cpu,
+            seed=seed,
+            jobs=jobs,
+            progress=advance,
+        )
+    candidates = comparison.candidates
+    facts = {"cpu": cpu, "candidates": [asdict(one) | {"options": one.options} for one in candidates]}
+    lines, result = _table(candidates, limit, cpu), {}
+    try:
+        if output is not None:
+            with working("Refitting the best"):
+                model = comparison.best(limit)
+            model.save(output)
+            lines += ["", *describe(model, output)]
+            result = {"model": str(output), "best": model.summary() | model.facts}
+    finally:  # the table took minutes, and shows why nothing fits
+        show(facts | result, as_json, lines)
+
+
+def _table(candidates: list["Candidate"], limit: int | None, cpu: str) -> list[str]:
+    rows, caption = [], []
+    for one in candidates:
+        if one.held_out is None or one.cost is None:
+            rows.append([one.options, "", "", "", "", one.error or ""])
+            continue
+        held_out, cost = one.held_out, one.cost
+        both = [
+            "" if score is None else f"{score:.4f}" for score in (held_out.float_score, held_out.fixed_score)
+        ]
+        too_large = limit is not None and cost.ram_bytes > limit
+        remark = "no better than guessing" if held_out.failing else "over --max-ram" if too_large else ""
+        rows.append([one.options, *both, f"{cost.cycles_mean:,.0f}", f"{cost.ram_bytes:,}", remark])
+        caption = [f"Held-out {METRICS[held_out.metric]} over {held_out.method}; cycles emulated for {cpu}."]
+    return caption + table(["decoder", "float", "fixed", "cycles", "RAM bytes", ""], rows)
+
+
+def _bytes(text: str) -> int:
+    if not (size := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) *([km]?)i?b?", text.strip().lower())):
+        raise SpikeletError(f"--max-ram takes bytes, such as 20000 or 32K, not {text}.")
+    return int(float(size[1]) * {"": 1, "k": 1024, "m": 1024**2}[size[2]])

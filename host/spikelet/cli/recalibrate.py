@@ -1,0 +1,81 @@
+"""spikelet recalibrate"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spikelet.cli import training_options as shared
+from spikelet.cli.data_options import Picks, picking_data
+from spikelet.cli.output import Json, say, show, working
+from spikelet.files import refuse_overwriting
+
+if TYPE_CHECKING:
+    from spikelet.compiler import Model
+
+
+@picking_data
+def recalibrate(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model to bring up to date.")],
+    data: shared.Data,
+    picks: Picks,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL2", help="The .spk file to write.")],
+    unlabelled: Annotated[
+        bool, typer.Option("--unlabelled", help="Use the rates alone, even if DATA has behaviour.")
+    ] = False,
+    drop_channels: shared.Dropped = None,
+    bits: shared.BitsText = "auto",
+    as_json: Json = False,
+) -> None:
+    """Correct a model for drift and failed channels, from about a minute of new rates.
+
+    With targets or labels, it also refits, with the old model as the prior.
+
+    Example: spikelet recalibrate cursor.spk day2.npz -o cursor2.spk
+    """
+    from spikelet import training
+    from spikelet.compiler import Model
+    from spikelet.recordings import files_named, read
+
+    refuse_overwriting(output, model, data, *files_named(picks))
+    old = Model.load(model)
+    recording = read(data, like=old.format, behaviour=not unlabelled, **picks)
+    for note in recording.notes:
+        say(note)
+    with working("Recalibrating"):
+        new = training.recalibrate(
+            old, recording, drop_channels=drop_channels or (), bits=shared.parse_bits(bits)
+        )
+    new.save(output)
+    facts = {"model": str(output), **new.summary(), **new.facts["recalibration"]}
+    show(facts | {"precision": new.facts["precision"]}, as_json, _describe(new, output))
+
+
+def _describe(model: "Model", output: Path) -> Iterator[str]:
+    from spikelet.training.channels import name_channels
+
+    changes, kept = model.facts["recalibration"], model.facts["precision"]
+    shifts = changes["shifts"]
+    largest = max(range(len(shifts)), key=lambda channel: abs(shifts[channel]))
+    yield (
+        f"Re-centred on {changes['frames']:,} frames. Baselines moved by "
+        f"{sum(map(abs, shifts)) / len(shifts):.2f} deviations on average, and most on channel "
+        f"{name_channels([largest], model.format)} ({shifts[largest]:+.2f})."
+    )
+    lost = [kind for kind in ("dead", "runaway", "dropped") if changes[kind]]
+    for kind in lost:
+        yield f"{kind.capitalize()}, now guessed from the rest: {name_channels(changes[kind], model.format)}"
+    if not lost:
+        yield "No channel is dead or runaway."
+    if (scores := changes["scores"]) is None:
+        yield "Not refitted: there were no targets or labels to use."
+    elif scores["before"] is not None:
+        yield (
+            f"{'Accuracy' if model.classes else 'R²'} on these frames: {scores['before']:.3f} before, "
+            f"{scores['corrected']:.3f} corrected, {scores['refitted']:.3f} refitted (cross-validated)."
+        )
+    if kept["same_class"] is None:
+        yield f"Saved {output}. Its fixed-point error is {kept['error_db']:.1f} dB below the signal."
+    else:
+        yield f"Saved {output}. Fixed point gives float's class on {kept['same_class']:.1%} of frames."

@@ -1,0 +1,158 @@
+"""spikelet train"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spikelet.cli import training_options as shared
+from spikelet.cli.data_options import Picks, picking_data
+from spikelet.cli.output import Json, say, show, working
+from spikelet.cli.training_options import VALIDATION, parse_bits, parse_number
+from spikelet.files import refuse_overwriting
+
+if TYPE_CHECKING:
+    from spikelet.compiler import Model
+
+METRICS = {"r2": "R²", "accuracy": "accuracy", "silhouette": "silhouette"}
+
+
+def _decoder(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Decoder")
+
+
+def _feature(flag: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Features")
+
+
+@picking_data
+def train(
+    data: shared.Data,
+    picks: Picks,
+    decoder: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="For targets: ole, wiener, kalman, population-vector, polynomial, rbf. "
+            "For labels: kmeans, lda, svm, poisson, gaussian. For either: perceptron, mlp.",
+        ),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The .spk file to write.")],
+    history: Annotated[int | None, _decoder("N", "Bins to read, the current one included.")] = None,
+    penalty: Annotated[float | None, _decoder("P", "The ridge penalty, in place of a validated one.")] = None,
+    clusters: Annotated[int | None, _decoder("K", "kmeans: the number of centroids.")] = None,
+    hidden: Annotated[str | None, _decoder("32,16", "mlp: the sizes of the hidden layers.")] = None,
+    activation: Annotated[str | None, _decoder("relu|tanh|sigmoid", "mlp: the hidden units.")] = None,
+    projection: Annotated[int | None, _decoder("D", "mlp, polynomial, rbf: features to learn.")] = None,
+    degree: Annotated[int | None, _decoder("N", "polynomial: the highest degree.")] = None,
+    centres: Annotated[int | None, _decoder("N", "rbf: the number of basis functions.")] = None,
+    gain: Annotated[float | None, _decoder("G", "perceptron: the sigmoid's gain.")] = None,
+    tuning: Annotated[str | None, _decoder("cosine|gaussian", "population-vector: the curves.")] = None,
+    reject: Annotated[float | None, _decoder("C", "Answer none below this confidence, 0 to 1.")] = None,
+    step_ms: Annotated[
+        float | None, _decoder("MS", "Slide a classifier's window over bins this wide.")
+    ] = None,
+    features: Annotated[str | None, _feature("--features", "pca|ppca|fa|none", "A projection.")] = None,
+    components: Annotated[
+        str | None,
+        _feature("--components", "D|SHARE|elbow", "Its size: a number, or a share of the variance."),
+    ] = None,
+    sqrt: Annotated[bool, _feature("--sqrt", None, "Take the square root of the rates.")] = False,
+    scale: Annotated[bool, _feature("--scale", None, "Scale the channels softly before projecting.")] = False,
+    smooth: Annotated[float | None, _feature("--smooth", "BINS", "Smooth with this time constant.")] = None,
+    lag: Annotated[int | None, _feature("--lag", "BINS", "How far the rates lead the movement.")] = None,
+    drop_channels: shared.Dropped = None,
+    bits: shared.BitsText = "auto",
+    seed: shared.Seed = 0,
+    holdout: shared.Holdout = None,
+    folds: shared.FoldsText = None,
+    no_refit: Annotated[
+        bool, typer.Option("--no-refit", help="Save the model that was scored.", rich_help_panel=VALIDATION)
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Save it even if it only guesses.", rich_help_panel=VALIDATION)
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Score a decoder on held-out data, refit it on all, and quantize it.
+
+    Example: spikelet train day1.npz --decoder wiener --history 10 -o cursor.spk
+    """
+    from spikelet import training
+    from spikelet.recordings import files_named, read
+
+    refuse_overwriting(output, data, *files_named(picks))
+    recording = read(data, **picks)
+    for note in recording.notes:
+        say(note)
+    with working(f"Training {decoder}") as advance:
+        model = training.train(
+            recording,
+            decoder,
+            bits=parse_bits(bits),
+            holdout=holdout,
+            folds=parse_number(folds),
+            refit=not no_refit,
+            force=force,
+            drop_channels=drop_channels or (),
+            seed=seed,
+            progress=advance,
+            history=history,
+            penalty=penalty,
+            clusters=clusters,
+            hidden=hidden
+            if hidden is None
+            else tuple(parse_number(size.strip()) for size in hidden.split(",")),
+            activation=activation,
+            projection=projection,
+            degree=degree,
+            centres=centres,
+            gain=gain,
+            tuning=tuning,
+            reject=reject,
+            features=features,
+            components=parse_number(components),
+            sqrt=sqrt,
+            scale=scale,
+            smooth=smooth,
+            lag=lag,
+        )
+    if step_ms is not None:
+        model = model.sliding(step_ms / 1000)
+    model.save(output)
+    show({"model": str(output), **model.summary(), **model.facts}, as_json, describe(model, output))
+
+
+def describe(model: "Model", output: Path) -> Iterator[str]:
+    """How a newly trained model scored, and what it is."""
+    from spikelet.training.channels import name_channels
+
+    facts, summary, held_out = model.facts, model.summary(), model.facts["held_out"]
+    chosen = ", ".join(f"{name} {value:.3g}" for name, value in facts["chosen"].items())
+    yield f"{model.decoder} on {model.format.channels} channels" + (f": {chosen}" if chosen else "")
+    for kind in ("silent", "duplicate", "dropped"):
+        if channels := facts[f"{kind}_channels"]:
+            yield f"{kind.capitalize()} channels: {name_channels(channels, model.format)}"
+    if unscored := facts.get("unscored_classes"):
+        yield f"Classes with one trial, learned from it but not scored: {', '.join(map(str, unscored))}"
+    if held_out is None or held_out["fixed_score"] is None:
+        yield "Not scored: there was too little to hold out."
+    else:
+        yield from _scores(held_out)
+    yield f"{'Refitted on all' if facts['refit'] else 'Fitted on'} {facts['trained_frames']:,} frames."
+    yield f"Saved {output}: {summary['weights']:,} weights, of {', '.join(map(str, model.bits))} bits."
+
+
+def _scores(held_out: dict[str, Any]) -> Iterator[str]:
+    fixed, answered, kept = held_out["fixed_score"], held_out["answered"], held_out["precision"]
+    yield (
+        f"Held-out {METRICS[held_out['metric']]}: {held_out['float_score']:.4f} in float, {fixed:.4f} in "
+        f"fixed point ({held_out['method']}; {held_out['frames']:,} frames)."
+    )
+    if 0 < answered < 1 and held_out["metric"] == "accuracy":
+        yield f"It answers {answered:.1%} of them, and {fixed / answered:.1%} of those rightly."
+    if kept["same_class"] is None:
+        yield f"The fixed-point error is {kept['error_db']:.1f} dB below the signal."
+    else:
+        yield f"Fixed point gives float's class on {kept['same_class']:.1%} of held-out frames."

@@ -1,0 +1,51 @@
+"""Naming channels, and finding those that carry nothing of their own."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from spikelet.arrays import Array
+from spikelet.errors import DataError
+from spikelet.recordings import FrameFormat
+from spikelet.recordings.variables import listing
+
+Channels = str | Iterable[int | str]
+
+
+def pick_channels(wanted: Channels, format: FrameFormat) -> list[int]:
+    """Indices for names, numbers from 0 and ranges, as a list or as text such as "3,17,40-45"."""
+    picked: set[int] = set()
+    for item in wanted.split(",") if isinstance(wanted, str) else wanted:
+        span = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text := str(item).strip())
+        if isinstance(item, str) and text in (format.names or ()):
+            picked.add((format.names or ()).index(text))
+        elif span and int(span[1]) <= (last := int(span[2] or span[1])) < format.channels:
+            picked.update(range(int(span[1]), last + 1))
+        else:
+            raise DataError(
+                f"There is no channel {text!r} to drop. Give names, or numbers from 0 to "
+                f"{format.channels - 1}, such as 3,17,40-45."
+            )
+    if len(picked) == format.channels:
+        raise DataError("That drops every channel. Keep at least one.")
+    return sorted(picked)
+
+
+def name_channels(indices: Iterable[int], format: FrameFormat) -> str:
+    return listing((format.names[index] if format.names else index for index in indices), 12)
+
+
+def constant_channels(rates: Array) -> list[int]:
+    return np.flatnonzero(rates.min(axis=0) == rates.max(axis=0)).tolist()
+
+
+def duplicate_channels(rates: Array) -> list[int]:
+    """Channels that repeat an earlier one. Those with a few stray spikes can match by chance."""
+    first: dict[int, int] = {}
+    return [
+        index
+        for index, channel in enumerate(rates.T)
+        if np.count_nonzero(channel != channel[0]) > 5
+        and first.setdefault(hash(channel.tobytes()), index) != index
+    ]

@@ -1,0 +1,97 @@
+"""From a fitted estimator, or bare weights, to a model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from spikelet.arrays import Array, Bools
+from spikelet.compiler import Model, compile_graph
+from spikelet.compiler.compiling import Bits
+from spikelet.compiler.graph import Choose, FunctionName, Graph
+from spikelet.compiler.interface import Label
+from spikelet.decoders.base import whole_number
+from spikelet.decoders.foreign import graph_of, graph_of_weights, steps_of
+from spikelet.decoders.ridge import MAX_HISTORY
+from spikelet.errors import DataError, ModelError
+from spikelet.recordings import Recording
+from spikelet.recordings.recording import Unit
+from spikelet.recordings.values import infer_unit, refuse_missing
+from spikelet.training.findings import with_findings
+from spikelet.training.recipes import name_of
+
+
+def compile(
+    decoder: Any,
+    calibration: Recording | Array,
+    *,
+    bits: Bits = "auto",
+    unit: Unit | None = None,
+    bin_s: float | None = None,
+    unseen: Bools | None = None,
+    reject: float | None = None,
+    classes: Sequence[Label] | None = None,
+    activation: FunctionName = "relu",
+    history: int = 1,
+) -> Model:
+    """Turn a fitted decoder into a fixed-point model, with ranges taken from `calibration`.
+
+    `decoder` is one of `spikelet.decoders`, a scikit-learn estimator or pipeline, or bare weights: a matrix
+    of outputs by inputs, a `(matrix, bias)` tuple, or a list of those with `activation` between them.
+    Bare weights read `history` frames, newest first, and choose among `classes` if those are given.
+    `unit` and `bin_s` declare what bare rates are. `unseen` marks frames that the fit did not see: the
+    precision is judged on those, and the rest are remembered as seen in training.
+    """
+    recording = as_recording(calibration, unit, bin_s)
+    if hasattr(decoder, "fit"):
+        graph, name, steps = graph_of(decoder), name_of(decoder), steps_of(decoder)
+        classes = classes or classes_of(decoder)
+        takes = getattr(steps[0], "n_features_in_", recording.rates.shape[1])
+    elif isinstance(decoder, np.ndarray | tuple | list) and len(decoder):
+        layers = decoder if isinstance(decoder, list) else [decoder]
+        history = whole_number("history", history, 1, MAX_HISTORY)
+        graph, name, steps = graph_of_weights(layers, activation, history, classes is not None), "weights", []
+        takes = np.shape(layers[0][0] if isinstance(layers[0], tuple) else layers[0])[-1] / history
+    else:
+        raise ModelError(
+            f"Cannot compile a {type(decoder).__name__}. Give a fitted estimator or its weights."
+        )
+    if takes != recording.rates.shape[1]:
+        raise DataError(
+            f"The decoder takes {takes:g} channels, but the rates have {recording.rates.shape[1]}. "
+            "Rates are frames by channels, and weights are outputs by inputs."
+        )
+    if reject is not None:
+        graph = _rejecting(graph, reject)
+    model = compile_graph(graph, recording, decoder=name, bits=bits, classes=classes, unseen=unseen)
+    seen = recording if unseen is None else recording[~unseen]
+    return with_findings(model, steps, seen) if len(seen) else model
+
+
+def as_recording(data: Recording | Array, unit: Unit | None = None, bin_s: float | None = None) -> Recording:
+    recording = data if isinstance(data, Recording) else Recording(np.asarray(data))
+    rates = recording.rates
+    if rates.ndim != 2 or not rates.size or rates.dtype.kind not in "biuf":
+        raise DataError(
+            f"Rates must be numbers, as frames by channels, not {rates.dtype} of shape {rates.shape}."
+        )
+    refuse_missing(rates, recording.source, recording.channel_names)
+    if recording.targets is not None:
+        recording = replace(recording, targets=np.asarray(recording.targets, float).reshape(len(rates), -1))
+    recording = replace(recording, bin_s=bin_s or recording.bin_s)
+    if unit or recording.unit:
+        return replace(recording, unit=unit, unit_inferred=False) if unit else recording
+    return replace(recording, unit=infer_unit(rates, recording.bin_s), unit_inferred=True)
+
+
+def classes_of(estimator: Any) -> list[Label] | None:
+    classes = getattr(steps_of(estimator)[-1], "classes_", None)
+    return None if classes is None else classes.tolist()
+
+
+def _rejecting(graph: Graph, reject: float) -> Graph:
+    *front, choice = graph.operations
+    if not isinstance(choice, Choose) or not 0 <= reject < 1:
+        raise ModelError("reject is a classifier's least confidence, from 0 to below 1.")
+    return Graph(*front, replace(choice, reject=reject))

@@ -1,0 +1,151 @@
+"""Training one decoder: score it on held-out frames, refit it on all of them, and quantize it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from spikelet.arrays import Ints
+from spikelet.compiler import Model
+from spikelet.compiler.compiling import Bits
+from spikelet.decoders.base import MAX_CLASSES, known, whole_number
+from spikelet.decoders.foreign import steps_of
+from spikelet.errors import DataError, ModelError
+from spikelet.recordings import Recording
+from spikelet.training.channels import Channels, pick_channels
+from spikelet.training.compiling import as_recording
+from spikelet.training.findings import with_findings
+from spikelet.training.folds import USUAL_HOLDOUT, Folds, plan
+from spikelet.training.recipes import Task, build, task_of
+from spikelet.training.validation import Experiment, Fold, HeldOut, least_bits, score
+
+Progress = Callable[[], None]
+
+_LONGEST_TRIAL_S = 10
+_FEWEST_TURNS = 10
+
+
+def train(
+    recording: Recording,
+    decoder: Any,
+    *,
+    bits: Bits = "auto",
+    holdout: float | None = None,
+    folds: Folds | None = None,
+    refit: bool = True,
+    force: bool = False,
+    drop_channels: Channels = (),
+    seed: int = 0,
+    progress: Progress = lambda: None,
+    **settings: Any,
+) -> Model:
+    """Train `decoder`: a name, with `settings` as on the command line, or an unfitted estimator.
+
+    The scores are in the model's `facts["held_out"]`. A decoder that does no better than guessing, or data
+    too short to tell, is refused unless `force`. Without `refit`, the model is the one that was scored.
+    """
+    recording = as_recording(recording)
+    task = task_of(recording, decoder)
+    check_data(recording, task, seed)
+    settings = {name: value for name, value in settings.items() if value is not None and value is not False}
+    if settings and not isinstance(decoder, str):
+        raise ModelError(f"{', '.join(settings)} can only go with a decoder's name. Set it on the estimator.")
+    if not refit and folds is not None:
+        raise ModelError(
+            "--no-refit keeps the one model that was scored, so it takes --holdout, not --folds."
+        )
+    estimator = build(decoder, task, seed, **settings) if isinstance(decoder, str) else decoder
+    experiment = Experiment(estimator, recording, task, bits, pick_channels(drop_channels, recording.format))
+    settings["seed"] = seed
+    try:
+        if not force:
+            refuse_one_trial(recording, task)
+        planned = plan(
+            recording, task, holdout if refit or holdout is not None else USUAL_HOLDOUT, folds, seed
+        )
+    except DataError as error:
+        if not force:
+            raise DataError(f"{error} Record more, or add --force to train anyway.") from None
+        return finish(experiment, [], None, settings)
+    results = []
+    for held in planned.held_out:
+        results.append(experiment.hold_out(held))
+        progress()
+    held_out = score(experiment, results, planned.method)
+    if held_out.failing and not force:
+        raise ModelError(
+            f"This decoder has learned nothing of use: {held_out.failing}. Check that rates and behaviour "
+            "line up, try `spikelet compare`, or add --force to save it anyway."
+        )
+    return finish(experiment, results, held_out, settings, refit)
+
+
+def finish(
+    experiment: Experiment,
+    folds: Sequence[Fold],
+    held_out: HeldOut | None,
+    settings: dict[str, Any],
+    refit: bool = True,
+) -> Model:
+    """The model to save, with the record of how it was made."""
+    frames: Ints | slice = slice(None)
+    if refit:
+        fitted = experiment.fit(frames)
+        model = experiment.compile(fitted, None, least_bits(folds) if folds else None)
+    else:
+        frames, fitted, model = folds[0].seen, folds[0].fitted, folds[0].model
+    seen = experiment.recording[frames]
+    model = with_findings(model, steps_of(fitted), seen)
+    facts: dict[str, Any] = {
+        "task": experiment.task,
+        "settings": {name: np.asarray(value).tolist() for name, value in settings.items()},
+        "trained_frames": len(seen),
+        "refit": refit,
+        "dropped_channels": experiment.dropped,
+        "held_out": asdict(held_out) if held_out else None,
+    }
+    if experiment.task == "labels" and seen.labels is not None and len(folds) > 1:
+        scored = seen.labels[np.any([fold.held for fold in folds], axis=0)]
+        facts["unscored_classes"] = np.setdiff1d(seen.labels, scored).tolist()
+    return replace(model, facts=model.facts | facts)
+
+
+def check_data(recording: Recording, task: Task, seed: int) -> None:
+    whole_number("--seed", seed, 0, 2**32 - 1)
+    source, targets, labels = recording.source, recording.targets, recording.labels
+    if (recording.rates.min(axis=0) == recording.rates.max(axis=0)).all():
+        raise DataError(
+            f"No channel of {source} ever changes, so there is nothing to decode from. Check --rates."
+        )
+    if task == "targets" and targets is not None:
+        present = targets[known(targets)]
+        if len(present) < 2:
+            raise DataError(
+                f"Fewer than two frames of {source} have all their targets. Leave out any empty column."
+            )
+        if not np.ptp(present, axis=0).any():
+            raise DataError(
+                f"The targets of {source} never change, so there is nothing to decode. Check --targets."
+            )
+    if task == "labels" and labels is not None and not 2 <= (count := len(np.unique(labels))) <= MAX_CLASSES:
+        raise DataError(
+            f"A classifier takes 2 to {MAX_CLASSES} classes, but {source} has {count}. "
+            "Check --labels; continuous values are --targets."
+        )
+
+
+def refuse_one_trial(recording: Recording, task: Task) -> None:
+    """Within one movement, every frame resembles its neighbours, and no held-out score means anything."""
+    if task != "targets" or recording.targets is None or not recording.bin_s or recording.windowed:
+        return
+    targets, seconds = recording.targets[known(recording.targets)], len(recording) * recording.bin_s
+    turns = np.diff(targets > targets.mean(axis=0), axis=0).sum(axis=0).max()
+    if (
+        recording.restarts.sum() == 1
+        and seconds < _LONGEST_TRIAL_S
+        and turns < min(_FEWEST_TURNS, len(targets) / 10)
+    ):
+        raise DataError(
+            f"{recording.source} holds one trial of {seconds:.2g} s, which is too little to decode from."
+        )

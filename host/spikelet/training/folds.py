@@ -1,0 +1,125 @@
+"""Which frames are held out together, so that a held-out score is one that new data would get."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.ndimage import binary_dilation
+from sklearn.model_selection import StratifiedKFold
+
+from spikelet.arrays import Array, Bools, Ints
+from spikelet.decoders.base import known, whole_number
+from spikelet.errors import DataError, ModelError
+from spikelet.recordings import Recording
+from spikelet.training.recipes import Task
+
+Folds = int | Literal["loo"]
+
+MAX_FOLDS = 1000
+USUAL_FOLDS = 5
+USUAL_HOLDOUT = 0.2
+_ENOUGH_FOR_HOLDOUT = {"targets": 500, "labels": 5000, "clusters": 0}  # frames; fewer need every fold
+
+
+@dataclass(frozen=True)
+class Plan:
+    held_out: list[Bools]
+    method: str
+
+
+def plan(recording: Recording, task: Task, holdout: float | None, folds: Folds | None, seed: int = 0) -> Plan:
+    """Hold out the last share of the frames, or each of `folds` in turn. With neither, suit the amount."""
+    if holdout is not None and (folds is not None or not 0 < holdout < 1):
+        raise ModelError("Give either --holdout, a share between 0 and 1, or --folds.")
+    usable = np.ones(len(recording), bool)
+    if task == "targets" and recording.targets is not None:
+        usable = known(recording.targets)
+    if holdout is None and folds is None and usable.sum() >= _ENOUGH_FOR_HOLDOUT[task]:
+        holdout = USUAL_HOLDOUT
+    if folds not in (None, "loo"):
+        whole_number("--folds, if not loo,", folds, 2, MAX_FOLDS)
+    count = folds if isinstance(folds, int) else USUAL_FOLDS
+    labels = recording.labels if task == "labels" else None
+    group, units = _groups(recording, labels, 3 if folds == "loo" else count)
+    sizes = np.bincount(group, usable).astype(int)
+    if np.count_nonzero(sizes) < 3:
+        raise DataError(f"{recording.source} has only {usable.sum()} usable frames, too few to hold any out.")
+    classes = None if labels is None else _class_of_each(group, labels)
+    if holdout is not None:
+        fold, method = _last(sizes, classes, holdout), f"the last {holdout:.0%} of {units}"
+    elif folds == "loo":
+        fold, method = np.where(sizes > 0, np.arange(len(sizes)), -1), f"{units} left out one at a time"
+    elif classes is not None:
+        # Neighbours in a run of one label resemble each other, so they are not dealt out at random.
+        shuffled = units != "frames" or recording.windowed or np.mean(np.diff(classes) == 0) < 0.8
+        fold, method = _stratified(classes, count, seed if shuffled else None), f"stratified folds of {units}"
+    else:
+        fold, method = (_middles(sizes) * count).astype(int), f"contiguous folds of {units}"
+    if classes is not None:
+        fold[np.bincount(classes)[classes] == 1] = -1  # held out, a class's only trial could not be learned
+    numbers = np.unique(fold[(fold >= 0) & (sizes > 0)])
+    if not len(numbers):
+        raise DataError(
+            f"{recording.source} has one trial of each class, so none can be held out to score on."
+        )
+    if len(numbers) > MAX_FOLDS:
+        raise ModelError(
+            f"Leaving one out takes {len(numbers):,} fits; the limit is {MAX_FOLDS:,}. Use --folds 10."
+        )
+    counted = f"{len(numbers)} {method}" if holdout is None else method
+    return Plan([fold[group] == number for number in numbers], counted)
+
+
+def training_frames(held_out: Bools, restarts: Bools, gap: int) -> Ints:
+    """The other frames, less those within `gap` of a held-out one with no restart between."""
+    # Spreading the frames out puts more than the gap across each restart.
+    place = np.arange(len(held_out)) + gap * np.cumsum(restarts)
+    near = np.zeros(place[-1] + 1, bool)
+    near[place] = held_out
+    return np.flatnonzero(~(binary_dilation(near, iterations=gap) if gap else near)[place])
+
+
+def _groups(recording: Recording, labels: Array | None, least: int) -> tuple[Ints, str]:
+    """Each frame's group, numbered in order of appearance, and what the groups are."""
+    if recording.trial is not None:
+        _, first, trial = np.unique(recording.trial, return_index=True, return_inverse=True)
+        if len(first) >= least:
+            return np.argsort(np.argsort(first))[trial], "trials"
+    if labels is not None and not recording.windowed:
+        run = np.cumsum(np.append(False, labels[1:] != labels[:-1]))
+        if max(least, 2 * len(set(labels.tolist()))) <= run[-1] + 1 <= len(run) / 4:
+            return run, "runs of one label"
+    return np.arange(len(recording)), "frames"
+
+
+def _class_of_each(group: Ints, labels: Array) -> Ints | None:
+    """None if any group mixes classes."""
+    codes = np.unique(labels, return_inverse=True)[1]
+    classes = codes[np.unique(group, return_index=True)[1]]
+    return classes if (classes[group] == codes).all() else None
+
+
+def _middles(sizes: Ints) -> Array:
+    """How far through the usable frames each group's middle lies, from 0 to below 1."""
+    return np.asarray((np.cumsum(sizes) - sizes / 2) / sizes.sum()).clip(max=1 - 1e-12)
+
+
+def _last(sizes: Ints, classes: Ints | None, share: float) -> Ints:
+    held = _middles(sizes) >= 1 - share
+    filled = np.flatnonzero(sizes)
+    held[filled[0]], held[filled[-1]] = False, True
+    if classes is not None and (set(classes[held]) - set(classes[~held]) or len(set(classes[held])) < 2):
+        for code in np.unique(classes):  # sorted by class, so take the end of each
+            held[classes == code] = _last(sizes[classes == code], None, share) == 0
+    return np.where(held, 0, -1)
+
+
+def _stratified(classes: Ints, count: int, seed: int | None) -> Ints:
+    fold = np.full(len(classes), -1)
+    if (count := min(count, np.bincount(classes).max())) > 1:
+        splitter = StratifiedKFold(count, shuffle=seed is not None, random_state=seed)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # a class misses some folds
+            for number, (_, held) in enumerate(splitter.split(classes, classes)):
+                fold[held] = number
+    return fold

@@ -1,0 +1,120 @@
+"""Bringing yesterday's model up to date from about a minute of today's rates."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from spikelet.arrays import Array, Bools, Floats
+from spikelet.compiler import Model, compile_graph, series
+from spikelet.compiler.compiling import Bits
+from spikelet.compiler.graph import Graph, Window
+from spikelet.decoders.base import known
+from spikelet.decoders.scaling import Spread
+from spikelet.errors import DataError, ModelError
+from spikelet.evaluation import scores
+from spikelet.evaluation.fingerprint import fingerprint
+from spikelet.recordings import Recording, conform
+from spikelet.recordings.binning import coarsen
+from spikelet.recordings.variables import listing
+from spikelet.training.channels import Channels, name_channels, pick_channels
+from spikelet.training.drift import Baseline, Correction, weighed
+from spikelet.training.refitting import refit
+
+FEWEST_FRAMES = 20
+
+
+def recalibrate(
+    model: Model, data: Recording | Array, *, drop_channels: Channels = (), bits: Bits = "auto"
+) -> Model:
+    """Re-centre each channel, and guess dead, runaway and dropped ones from the rest.
+
+    Where `data` has the model's targets or labels, refit it too, with the old weights as the prior.
+    What changed is in the new model's `facts["recalibration"]`.
+    """
+    if "channel_mean" not in model.arrays:
+        raise ModelError(
+            "This model has no record of its channels. Make it with `train` or `spikelet.compile`."
+        )
+    recording = conform(data if isinstance(data, Recording) else Recording(np.asarray(data)), model.format)
+    graph, step_s = model.graph, None
+    if isinstance(window := graph.operations[0], Window) and model.format.bin_s:
+        graph, step_s = Graph(*graph.operations[1:]), model.format.bin_s
+        recording = coarsen(recording, step_s * window.length)
+    if len(recording) < FEWEST_FRAMES:
+        raise DataError(
+            f"{recording.source} has {len(recording)} frames, and recalibrating takes at least "
+            f"{FEWEST_FRAMES}. Record about a minute of ordinary activity."
+        )
+    baseline, now = Baseline.stored(model.arrays), Spread.of(weighed(graph, recording.rates))
+    asked = pick_channels(drop_channels, model.format)
+    lost, changes = _lost_channels(model, baseline, now, asked)
+    shift = baseline.shift(now, len(recording))
+    corrected = Correction(baseline.mean, shift, lost, baseline.stand_ins(lost, now)).applied_to(graph)
+    moved = np.where(lost, 0, shift / Spread(baseline.mean, baseline.variance).soft_scale)
+    changes |= {"frames": len(recording), "shifts": moved.round(3).tolist(), "scores": None}
+    arrays = model.arrays | replace(baseline, mean=baseline.mean + shift).arrays()
+
+    if (wanted := _wanted(model, recording)) is not None:
+        age = series.ages(len(recording), recording.restarts)
+        runs = {"before": graph, "corrected": corrected}
+        outputs = {name: one.run(recording.rates, recording.restarts) for name, one in runs.items()}
+        # Held constant, the lost channels cannot win back any weight.
+        corrected, outputs["refitted"] = refit(corrected, recording.rates * ~lost, age, wanted)
+        changes["scores"] = {name: _score(model, wanted, values) for name, values in outputs.items()}
+        arrays |= fingerprint(recording, arrays)
+
+    calibration = replace(recording, target_names=model.output_names)
+    new = compile_graph(
+        corrected, calibration, decoder=model.decoder, bits=bits, classes=model.classes, at_least=model.bits
+    )
+    facts = {"dropped_channels": np.flatnonzero(lost).tolist(), "recalibration": changes}
+    new = replace(new, facts=model.facts | new.facts | facts, arrays=arrays)
+    return new.sliding(step_s) if step_s else new
+
+
+def _lost_channels(
+    model: Model, baseline: Baseline, now: Spread, asked: list[int]
+) -> tuple[Bools, dict[str, Any]]:
+    dropped = np.isin(np.arange(len(now.mean)), [*asked, *model.facts.get("dropped_channels", [])])
+    used = ~dropped & (baseline.variance > 0)
+    dead, runaway = baseline.dead(now) & used, baseline.runaway(now) & used
+    failed = np.flatnonzero(dead | runaway).tolist()
+    if 2 * len(failed) > used.sum() or not now.variance.any():
+        raise DataError(
+            f"Most channels are dead or runaway ({name_channels(failed, model.format)}), which is "
+            "too many to make up for. Check the connection and that this is the same array, or train again."
+        )
+    found = {"dead": np.flatnonzero(dead).tolist(), "runaway": np.flatnonzero(runaway).tolist()}
+    return dropped | dead | runaway, found | {"dropped": asked}
+
+
+def _wanted(model: Model, recording: Recording) -> Floats | None:
+    """The targets, or a 1 in each frame's class; None if the recording has none for this model."""
+    if model.classes is None:
+        wanted = recording.targets
+        if wanted is not None and wanted.shape[1] != len(model.output_names):
+            raise DataError(
+                f"{recording.source} has {wanted.shape[1]} targets, but the model decodes "
+                f"{len(model.output_names)}. Pick them with --targets, or add --unlabelled."
+            )
+    elif recording.labels is None or model.facts.get("task") == "clusters":
+        return None
+    else:
+        wanted = 1.0 * (recording.labels.astype(object)[:, None] == np.array(model.classes, dtype=object))
+        if strangers := sorted(set(recording.labels[~wanted.any(axis=1)].tolist())):
+            raise DataError(f"The model has no class {listing(strangers)}. Train again, or add --unlabelled.")
+        if missing := [
+            label for label, seen in zip(model.classes, wanted.any(axis=0), strict=True) if not seen
+        ]:
+            raise DataError(
+                f"{recording.source} has no frame of class {listing(missing)}, which refitting would "
+                "unlearn. Record every class, or add --unlabelled."
+            )
+    return wanted if wanted is not None and known(wanted).sum() >= FEWEST_FRAMES else None
+
+
+def _score(model: Model, wanted: Floats, outputs: Floats) -> float | None:
+    if model.classes is None:
+        return scores.r2(wanted, outputs)
+    return scores.accuracy(wanted.argmax(axis=1), outputs[:, 0])
