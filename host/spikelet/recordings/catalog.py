@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -44,15 +44,22 @@ def path_key(name: str) -> str:
     return name_key(name).replace(".", "/").strip("/")
 
 
+@dataclass(frozen=True, eq=False)
 class Catalog:
-    def __init__(self, path: Path, stack: ExitStack) -> None:
-        self.path = path
-        self.stack = stack
-        self.variables = open_variables(path, stack)
-        self.listed = [variable for variable in self.variables if variable.listed]
-        self.is_table = MODULES[path.suffix.lower()] == "table" and all(
-            len(v.shape) == 1 for v in self.listed
-        )
+    path: Path
+    stack: ExitStack  # closes this file, and any other that an option names
+    variables: list[Variable]
+    is_table: bool  # each variable is one column
+
+    @classmethod
+    def open(cls, path: Path, stack: ExitStack) -> "Catalog":
+        variables = open_variables(path, stack)
+        is_table = MODULES[path.suffix.lower()] == "table" and all(len(v.shape) == 1 for v in variables)
+        return cls(path, stack, variables, is_table)
+
+    @cached_property
+    def listed(self) -> list[Variable]:
+        return [variable for variable in self.variables if variable.listed]
 
     @cached_property
     def _by_key(self) -> dict[str, list[Variable]]:

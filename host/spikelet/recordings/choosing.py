@@ -75,7 +75,7 @@ def choose(catalog: Catalog, picks: Picks, like: FrameFormat | None, behaviour: 
 def _pick(catalog: Catalog, spec: str, option: str) -> Variable:
     if not (elsewhere := other_file(spec)):
         return catalog.pick(spec, option)
-    other = Catalog(elsewhere[0], catalog.stack)
+    other = Catalog.open(elsewhere[0], catalog.stack)
     time = other.named(USUAL_NAMES["time"])
     if elsewhere[1]:
         variable = other.pick(elsewhere[1], option)
@@ -159,7 +159,7 @@ def _recall(choice: Choice, remembered: Picks, same_rates: bool) -> Picks:
     if remembered.align:
         has_trials = all(choice.has(term) for term in remembered.align.split("+"))
     else:
-        has_trials = (
+        has_trials = bool(
             "trials" in choice.roles or choice.has("start_time") or (choice.rates.pieces and not spikes)
         )
     wants_bins = spikes and picks.bin_s

@@ -44,7 +44,7 @@ def inspect(path: PathLike, **options: Unpack[Options]) -> Contents:
     """List the file's variables and suggest a `train` command, whose options have been tried on it."""
     Picks.parse(options)
     with ExitStack() as stack:
-        catalog = Catalog(Path(path), stack)
+        catalog = Catalog.open(Path(path), stack)
         entries = [Entry(variable.name, variable.shape, _type(variable)) for variable in catalog.listed]
         try:
             options = _suggest(catalog, options)

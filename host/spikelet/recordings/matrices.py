@@ -1,5 +1,6 @@
 """Rates that a file holds already binned: one matrix, or one for each trial."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from spikelet.recordings.binning import bins_per_frame
 from spikelet.recordings.choosing import Choice
 from spikelet.recordings.clocks import regular_step, seconds, tick_s
 from spikelet.recordings.grid import Grid
-from spikelet.recordings.recording import MAX_CHANNELS, Recording
+from spikelet.recordings.recording import MAX_CHANNELS, Recording, Unit
 from spikelet.recordings.values import as_text, infer_unit, narrowed, unit_named
 from spikelet.recordings.variables import Shape, Variable, shape_text, squeezed
 
@@ -79,7 +80,7 @@ def _time_axis(choice: Choice, shapes: list[Shape]) -> int:
     lengths = [v.pieces[0] if v.pieces else v.shape for v in others]
     remembered = like.selection.get("time_axis") if like else None
     is_matlab = path.suffix.lower() == ".mat"
-    evidence = [
+    evidence: list[Sequence[int | None]] = [
         [rates.time_axis if stated is None else stated],
         [axis for axis in axes if lengths and all(shape[axis] in other for other in lengths)],
         [axis for axis in axes if like and shape[1 - axis] == like.channels],
@@ -115,7 +116,7 @@ def _setting(variable: Variable | None) -> Array | None:
     return values[:1] if len(values) and (values == values[0]).all() else None
 
 
-def _stated_width(choice: Choice) -> float | None:
+def stated_width(choice: Choice) -> float | None:
     variable = choice.named("bin_s", "window_s", "bin_ms")
     if variable is None:
         return None
@@ -137,7 +138,7 @@ def _timing(choice: Choice, rows: int) -> tuple[Floats | None, float | None]:
             f"{path} lacks the timestamp of frame {np.isfinite(time_s).argmin()}. Fill it in, or ignore the "
             "timestamps with --time ''."
         )
-    width = _stated_width(choice)
+    width = stated_width(choice)
     # A recorded stream marks its own restarts, and its timestamps show only when the frames arrived.
     step = None if time_s is None or choice.named("restart", "window_s") else regular_step(time_s)
     if time_s is not None and step and step >= 1 and time and time.kind != "text" and not tick_s(time.name):
@@ -168,11 +169,13 @@ def _channel_names(choice: Choice, count: int) -> tuple[str, ...] | None:
     return tuple(as_text(names.load().ravel()).tolist()) if names and names.extent == (count,) else None
 
 
-def _with_unit(choice: Choice, recording: Recording) -> Recording:
+def stated_unit(choice: Choice) -> Unit | None:
     stated = _setting(choice.named("unit", "units"))
-    unit = (
-        choice.picks.unit or choice.rates.unit or (None if stated is None else unit_named(as_text(stated)[0]))
-    )
+    return choice.rates.unit or (None if stated is None else unit_named(as_text(stated)[0]))
+
+
+def _with_unit(choice: Choice, recording: Recording) -> Recording:
+    unit = choice.picks.unit or stated_unit(choice)
     if unit:
         return replace(recording, unit=unit)
     unit = choice.like.unit if choice.like else infer_unit(recording.rates, recording.bin_s)

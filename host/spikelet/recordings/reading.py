@@ -40,7 +40,7 @@ def read(
     """
     picks = Picks.parse(options)
     with ExitStack() as stack:
-        choice = choose(Catalog(Path(path), stack), picks, like, behaviour)
+        choice = choose(Catalog.open(Path(path), stack), picks, like, behaviour)
         recording, grid = _frames(choice)
         recording = replace(recording, source=str(path))
         recording = _keep(choice, _with_behaviour(choice, recording, grid), grid)

@@ -1,0 +1,133 @@
+"""Answers as CSV. `predict` and `stream` print the same text because they share one row format."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TextIO
+
+import numpy as np
+
+from spikelet.arrays import Floats, Ints
+from spikelet.files import PathLike, replacing
+from spikelet.live.frames import Answer, Label, Sample, Sink
+from spikelet.live.keeping import keeping
+
+_BLOCK_FRAMES = 8192
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def text_cell(text: str) -> str:
+    """A cell that neither a spreadsheet nor a terminal acts on."""
+    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    if text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text):
+        text = "'" + text
+    # Where a spreadsheet splits at semicolons, one inside a name would start a cell.
+    text = re.sub(r";(?=[\s\"]*[-=+@])", ";'", text)
+    return '"' + text.replace('"', '""') + '"' if re.search('[,;"]', text) else text
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The cells that follow `frame`."""
+
+    names: Sequence[str]
+    classes: Sequence[Label] | None
+
+    def header(self, prefix: str = "") -> str:
+        return ",".join([*(text_cell(prefix + name) for name in self.names), "saturated", "lost\n"])
+
+    @cached_property
+    def template(self) -> str:
+        return ("%.9g," * len(self.names) if self.classes is None else "%s,%.6g,") + "%d,0\n"
+
+    @cached_property
+    def labels(self) -> dict[Label | None, str]:
+        cells: dict[Label | None, str] = {label: text_cell(str(label)) for label in self.classes or ()}
+        return cells | {None: "" if "none" in cells else "none"}
+
+    def row(self, answer: Answer | None) -> str:
+        if answer is None:
+            return "," * len(self.names) + ",1\n"
+        cells = (
+            answer.values.tolist() if self.classes is None else (self.labels[answer.label], answer.confidence)
+        )
+        return self.template % (*cells, answer.saturated)
+
+
+def write_answers(
+    output: PathLike | None,
+    names: Sequence[str],
+    classes: Sequence[Label] | None,
+    values: Floats,
+    saturated: Ints,
+) -> None:
+    """Write all frames at once. A classifier's values are the class index, or -1, and the confidence."""
+    columns = Columns(names, classes)
+    labels = np.array([columns.labels[label] for label in (*(classes or ()), None)], dtype=object)
+    with _whole_file(output) as file:
+        file.write("frame," + columns.header())
+        for start in range(0, len(values), _BLOCK_FRAMES):
+            block = values[start : start + _BLOCK_FRAMES]
+            cells = np.empty((len(block), len(names) + 2), dtype=object)
+            cells[:, 0] = np.arange(start, start + len(block))
+            cells[:, 1:-1] = block
+            cells[:, -1] = saturated[start : start + len(block)]
+            if classes is not None:
+                cells[:, 1] = labels[block[:, 0].astype(int)]
+            file.write((f"%d,{columns.template}" * len(block)) % tuple(cells.ravel()))
+
+
+@dataclass
+class _Rows:
+    file: TextIO
+    columns: Columns
+    flushes: bool
+    started: bool = False
+
+    def write(self, sample: Sample, answer: Answer | None) -> None:
+        header = "" if self.started else "frame," + self.columns.header()
+        self.file.write(f"{header}{sample.frame},{self.columns.row(answer)}")
+        self.started = True
+        if self.flushes:
+            self.file.flush()
+
+
+@contextmanager
+def open_csv(
+    output: PathLike | None, names: Sequence[str], classes: Sequence[Label] | None
+) -> Iterator[Sink]:
+    if output is None or output == "-":
+        with _standard_output() as file:
+            yield _Rows(file, Columns(names, classes), flushes=True)
+        return
+    with (
+        suppress(BrokenPipeError),
+        keeping(output) as draft,
+        draft.open("w", encoding="utf-8", newline="") as file,
+    ):
+        yield _Rows(file, Columns(names, classes), flushes=not draft.is_file())
+
+
+@contextmanager
+def _whole_file(output: PathLike | None) -> Iterator[TextIO]:
+    if output is None or output == "-":
+        with _standard_output() as file:
+            yield file
+    else:
+        with replacing(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            yield file
+
+
+@contextmanager
+def _standard_output() -> Iterator[TextIO]:
+    """Ends the block quietly when the reader closes the pipe, as `head` does."""
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except BrokenPipeError:
+        with open(os.devnull, "w") as nowhere:  # Python flushes once more at exit
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())

@@ -1,0 +1,99 @@
+"""The checks and conversions that a file gets, applied to live rows as they come."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spikelet.arrays import Array
+from spikelet.errors import DataError
+from spikelet.live.frames import Sample
+from spikelet.recordings import FrameFormat, Recording, conform
+from spikelet.recordings.binning import bins_per_frame
+from spikelet.recordings.conforming import channel_order
+from spikelet.recordings.picks import Picks
+from spikelet.recordings.recording import Unit
+from spikelet.recordings.values import refuse_missing
+
+# One frame seldom shows its unit, so the opening frames are judged again as they mount up.
+_JUDGED_AT = (*range(2, 11), 20, 50, 200)
+
+
+class WrongInput(DataError):
+    """The source turned out not to be what the decoder takes, so its answers are not worth keeping."""
+
+
+def live_format(format: FrameFormat, picks: Picks, own_s: float | None, keep_finer: bool) -> FrameFormat:
+    """The frames to make from a source whose bins are `own_s` wide."""
+    if picks.frames or picks.align or picks.window or picks.where:
+        raise DataError(
+            "--frames, --align, --window-ms and --where apply to files. Leave them out when live."
+        )
+    bin_s = picks.bin_s or own_s or picks.file_bin_s
+    if format.bin_s is None:
+        return replace(format, bin_s=bin_s)
+    if keep_finer and bin_s and (factor := bins_per_frame(bin_s, format.bin_s) or 1) > 1:
+        level = format.level / (factor if format.unit == "counts" else 1)
+        return replace(format, bin_s=format.bin_s / factor, level=level)
+    return format
+
+
+class Gate:
+    def __init__(
+        self,
+        format: FrameFormat,
+        source: str,
+        channels: int,
+        names: tuple[str, ...] | None,
+        unit: Unit | None,
+        bin_s: float | None,
+    ) -> None:
+        self._format = format
+        self._order = np.array(channel_order(names, channels, format, source))
+        self._rows_per_frame = (bins_per_frame(bin_s, format.bin_s) or 1) if bin_s and format.bin_s else 1
+        silence = np.zeros((self._rows_per_frame, format.channels))
+        self._blank = Recording(silence, bin_s=bin_s, unit=unit, source=source)
+        conform(self._blank, format)  # refuses a width or a unit that cannot be converted, before any row
+        self._rows = 0
+        self._pending: list[Array] = []
+        self._start_s = 0.0
+        self._restart = True
+        self._opening: list[Array] | None = []
+
+    def skip(self, rows: int) -> None:
+        self._rows += rows
+        self.restart()
+
+    def restart(self) -> None:
+        self._pending, self._restart = [], True
+
+    def admit(self, row: Array, time_s: float) -> Sample | None:
+        """The frame that this row completes, if it does."""
+        row = row[self._order]
+        refuse_missing(row[None], self._blank.source, self._format.names, self._rows)
+        self._rows += 1
+        if not self._pending:
+            self._start_s = time_s
+        self._pending.append(row)
+        if len(self._pending) < self._rows_per_frame:
+            return None
+        self._judge_opening()
+        rates = self._conformed(self._pending)[0]
+        sample = Sample(self._rows // self._rows_per_frame - 1, rates, self._start_s, self._restart)
+        self._pending, self._restart = [], False
+        return sample
+
+    def _conformed(self, rows: list[Array]) -> Array:
+        return conform(replace(self._blank, rates=np.array(rows)), self._format).rates
+
+    def _judge_opening(self) -> None:
+        if self._opening is None:
+            return
+        self._opening += self._pending
+        frames = len(self._opening) // self._rows_per_frame
+        try:
+            if frames in _JUDGED_AT:
+                self._conformed(self._opening)
+        except DataError as error:
+            raise WrongInput(str(error)) from error
+        if frames == _JUDGED_AT[-1]:
+            self._opening = None

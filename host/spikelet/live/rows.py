@@ -1,0 +1,142 @@
+"""A table that arrives a line at a time, as on standard input. No row waits for the next."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from spikelet.errors import DataError
+from spikelet.live.frames import Sample
+from spikelet.live.gate import Gate, WrongInput
+from spikelet.recordings import FrameFormat, spelling
+from spikelet.recordings.catalog import Catalog
+from spikelet.recordings.choosing import choose
+from spikelet.recordings.clocks import regular_step, seconds, tick_s
+from spikelet.recordings.matrices import stated_unit, stated_width
+from spikelet.recordings.picks import Picks
+from spikelet.recordings.variables import Variable, held, name_key
+
+SOURCE = "Standard input"
+RESTART = "restart"  # alone on a line
+_TIMES_TO_JUDGE = 5
+
+
+def read_rows(file: TextIO, format: FrameFormat, picks: Picks, notes: list[str]) -> Iterator[Sample]:
+    lines = _lines(file)
+    found = spelling.find_layout(lines, format.channels, format.channels, SOURCE)
+    if found is None:
+        raise DataError(f"{SOURCE} ended with no row of {format.channels} rates.")
+    layout, first = found
+    table = _Table(layout, spelling.split(first, layout.delimiter), format, picks)
+    notes += table.notes
+    for number, line in enumerate(chain([first], lines), start=layout.skip + 1):
+        cells = spelling.split(line, layout.delimiter)
+        if len(cells) == 1 and name_key(cells[0]) == RESTART:
+            table.gate.restart()
+        elif cells and not line.startswith("#"):
+            try:
+                sample = table.admit(cells)
+            except DataError:
+                raise
+            except ValueError as error:
+                raise DataError(f"{SOURCE}, line {number}, has {error}.") from error
+            if sample:
+                yield sample
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    try:
+        while line := file.readline(spelling.MAX_LINE):
+            if len(line) == spelling.MAX_LINE:
+                raise DataError(
+                    f"{SOURCE} has a line of over {spelling.MAX_LINE:,} characters. Send a frame a line."
+                )
+            yield line
+    except UnicodeDecodeError as error:
+        raise DataError(f"{SOURCE} is not UTF-8 text. Send rows of numbers, a frame a line.") from error
+
+
+class _Table:
+    """The columns' roles, chosen as a file's are, and the state that shows where time jumps."""
+
+    def __init__(self, layout: spelling.Layout, first: list[str], format: FrameFormat, picks: Picks) -> None:
+        self._names = [
+            name or f"column_{place}" for place, name in enumerate(layout.names or [""] * len(first))
+        ]
+        self._decimal = spelling.decimal_mark(first, layout.delimiter)
+        cells = first + [""] * (len(self._names) - len(first))
+        columns = [
+            held(name, np.array([self._value(cell)])) for name, cell in zip(self._names, cells, strict=False)
+        ]
+        choice = choose(
+            Catalog(Path(SOURCE), ExitStack(), columns, is_table=True), picks, format, behaviour=False
+        )
+        self.notes = choice.notes if layout.names else []
+        self._rates = [self._names.index(name) for name in choice.rates.parts]
+        self._time = self._place(choice.roles.get("time"))
+        self._trial = self._place(choice.roles.get("trials"))
+        self._restart = self._place(choice.named("restart"))
+        stated_s = stated_width(choice) or picks.file_bin_s or picks.bin_s
+        unit = picks.unit or stated_unit(choice)
+        names = tuple(name.removeprefix("rates/") for name in choice.rates.parts) if layout.names else None
+        self.gate = Gate(format, SOURCE, len(self._rates), names, unit, stated_s)
+        self._bin_s = stated_s or format.bin_s
+        self._opening_s: list[float] = []
+        self._last_s = -np.inf
+        self._last_trial = ""
+
+    def admit(self, cells: list[str]) -> Sample | None:
+        if len(cells) > len(self._names):
+            raise ValueError(f"{len(cells)} values, where the first row had {len(self._names)}")
+        cells += [""] * (len(self._names) - len(cells))
+        rates = np.array([spelling.parse_number(cells[place], self._decimal) for place in self._rates])
+        time_s = (
+            time.monotonic()
+            if self._time is None
+            else self._seconds(cells[self._time], self._names[self._time])
+        )
+        if self._jumps(cells, time_s):
+            self.gate.restart()
+        return self.gate.admit(rates, time_s)
+
+    def _value(self, cell: str) -> float | str:
+        try:
+            return spelling.parse_number(cell, self._decimal)
+        except ValueError:
+            return cell
+
+    def _place(self, column: Variable | None) -> int | None:
+        return None if column is None else self._names.index((column.parts or [column.name])[0])
+
+    def _seconds(self, cell: str, name: str) -> float:
+        if spelling.is_number(cell):
+            return spelling.parse_number(cell, self._decimal) * (tick_s(name) or 1)
+        return float(seconds(held(name, np.array([cell])))[0])
+
+    def _jumps(self, cells: list[str], time_s: float) -> bool:
+        if self._restart is not None:
+            return spelling.parse_number(cells[self._restart], self._decimal) > 0
+        if self._time is not None:
+            step, self._last_s = time_s - self._last_s, time_s
+            return not 0 <= step <= 1.5 * self._width_s(time_s)
+        trial, self._last_trial = self._last_trial, "" if self._trial is None else cells[self._trial]
+        return trial != self._last_trial
+
+    def _width_s(self, time_s: float) -> float:
+        """The rows' width, held against the first few timestamps, or learnt from them."""
+        if len(self._opening_s) < _TIMES_TO_JUDGE:
+            self._opening_s.append(time_s)
+            step = (
+                regular_step(np.array(self._opening_s)) if len(self._opening_s) == _TIMES_TO_JUDGE else None
+            )
+            if step and self._bin_s and abs(step / self._bin_s - 1) > 0.25:
+                raise WrongInput(
+                    f"{SOURCE} has timestamps {step * 1000:g} ms apart, but was read as {self._bin_s * 1000:g} ms "
+                    "bins. Give its width with --file-bin-ms, or ignore the timestamps with --time ''."
+                )
+            self._bin_s = self._bin_s or step
+        return self._bin_s or np.finfo(float).max / 2
