@@ -7,12 +7,24 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from spikelet.arrays import Array, Bools, Floats
-from spikelet.compiler.graph import ONE, Affine, Function, Graph, History, Operation, Product, Smooth
+from spikelet.compiler.graph import (
+    ONE,
+    Affine,
+    Feedback,
+    Function,
+    Graph,
+    History,
+    Operation,
+    Product,
+    Smooth,
+)
 from spikelet.decoders.scaling import Spread
 from spikelet.recordings import Recording
 
 _STRETCH_S = 60
 _FACTORS = 16
+_AVERAGED = 4  # bins: roughly what a decoder with memory averages over
+_MEDIAN_SQUARE = 0.455  # of a standard normal variable
 _MOST_VALUES = 1 << 22  # from which the factors are estimated
 _DEAD = 0.1  # of the variance in the channel's quietest stretch of training
 _RUNAWAY = 8.0  # times the variance in its busiest, beyond what the typical channel has gained
@@ -27,7 +39,8 @@ class Baseline:
     wander: Floats  # the variance of the mean from one stretch of about a minute to another
     quietest: Floats  # the least and the greatest variance within a stretch
     busiest: Floats
-    factors: Floats  # channels by factors: what the channels have in common
+    factors: Floats  # with `own`, the covariance over the time that the decoder averages:
+    own: Floats  # factors @ factors.T + diag(own)
 
     @classmethod
     def of(cls, graph: Graph, recording: Recording) -> "Baseline":
@@ -36,13 +49,11 @@ class Baseline:
         minutes = int(len(values) * (recording.bin_s or 0) / _STRETCH_S)
         stretches = [Spread.of(part) for part in np.array_split(values, min(len(values), max(4, minutes)))]
         variances = np.array([stretch.variance for stretch in stretches])
-        sample = spread.scaled(values[:: values.size // _MOST_VALUES + 1])
-        _, sizes, axes = randomized_svd(sample, min(_FACTORS, values.shape[1] // 4) + 1, random_state=0)
-        shared = np.sqrt((sizes**2 - sizes[-1] ** 2) / len(sample))  # the last stands for the noise
-        factors = (axes.T * shared * spread.soft_scale[:, None])[:, :-1]
         wander = np.var([stretch.mean for stretch in stretches], axis=0)
+        remembers = any(isinstance(one, History | Feedback | Smooth) for one in graph.operations)
+        covariance = _covariance(values, spread, min(len(values), _AVERAGED) if remembers else 1)
         return cls(
-            spread.mean, spread.variance, wander, variances.min(axis=0), variances.max(axis=0), factors
+            spread.mean, spread.variance, wander, variances.min(axis=0), variances.max(axis=0), *covariance
         )
 
     @classmethod
@@ -59,31 +70,43 @@ class Baseline:
         growth = now.variance / (self.busiest + self.variance.mean() / 2)
         return np.asarray(growth > _RUNAWAY * max(1.0, float(np.median(growth))))
 
-    def shift(self, now: Spread, frames: int) -> Floats:
-        """How far each mean has moved, less the part that behaviour and chance would explain anyway."""
+    def correction(self, now: Spread, frames: int, lost: Bools) -> "Correction":
         moved = now.mean - self.mean
-        usual = np.maximum(self.wander, self.variance / frames) + 1e-12 * self.variance.mean()
-        # Empirical Bayes: drift is taken to be as large as this channel, or the typical one, shows it to be.
-        drift = np.maximum(moved**2 / usual, np.median(moved**2 / usual) / 0.455) - 1
-        shift: Floats = moved * np.maximum(drift, 0) / (np.maximum(drift, 0) + 1)
-        return shift
+        # Behaviour and chance move a minute's mean too. Drift is the excess of this channel or a typical one.
+        surprise = moved**2 / (np.maximum(self.wander, self.variance / frames) + 1e-12 * self.variance.mean())
+        drifted = 1 - 1 / np.maximum(surprise, max(1, np.median(surprise) / _MEDIAN_SQUARE))
+        noise = drifted * np.maximum(now.variance - self.variance, 0)
+        covariance = self.factors @ self.factors.T + np.diag(self.own)
+        used = np.flatnonzero(~lost & (self.own > 0))
+        mixing = np.zeros_like(covariance)
+        mixing[:, used] = np.linalg.solve(
+            covariance[np.ix_(used, used)] + np.diag(noise[used]), covariance[used]
+        ).T
+        return Correction(self.mean, drifted * moved, noise, mixing)
 
-    def stand_ins(self, lost: Bools, now: Spread) -> Floats:
-        """Lost channels by all channels: the best linear guess at each from those that remain."""
-        own = np.maximum(self.variance - (self.factors**2).sum(axis=1), 0.1 * self.variance)
-        noise = own + np.maximum(now.variance - self.variance, 0)
-        weighted = self.factors.T * np.divide(~lost, noise, out=np.zeros_like(noise), where=noise > 0)
-        return self.factors[lost] @ np.linalg.solve(np.eye(len(weighted)) + weighted @ self.factors, weighted)
+    def after(self, correction: "Correction") -> "Baseline":
+        """What a corrected model expects."""
+        return replace(
+            self,
+            mean=self.mean + correction.shift,
+            variance=self.variance + correction.noise,
+            busiest=self.busiest + correction.noise,
+            own=self.own + correction.noise * (self.own > 0),
+        )
 
 
 @dataclass(frozen=True)
 class Correction:
-    """Channels are moved back by `shift`, and `lost` ones are guessed from the others."""
+    """The best linear guess at what the channels would have read in training.
 
-    mean: Floats  # as in training
+    That is `mean + mixing @ (x - mean - shift)`. A channel that has gained noise is trusted less, a lost one
+    not at all, and those that used to vary with it make up the difference.
+    """
+
+    mean: Floats
     shift: Floats
-    lost: Bools
-    stand_ins: Floats
+    noise: Floats
+    mixing: Floats
 
     def applied_to(self, graph: Graph) -> Graph:
         """A graph of the same shape and cost that corrects its input first."""
@@ -106,13 +129,13 @@ class Correction:
         return [self._before(Affine(np.eye(len(self.mean)), np.zeros(len(self.mean)))), *operations]
 
     def _before(self, affine: Affine) -> Affine:
-        weights = affine.weights * ~self.lost + affine.weights[:, self.lost] @ self.stand_ins
+        weights = affine.weights @ self.mixing
         return Affine(weights, affine.bias + affine.weights @ self.mean - weights @ (self.mean + self.shift))
 
     def _after_product(self, product: Product, affine: Affine) -> Affine:
-        """Each factor becomes `kept * x + added`, multiplied out. A lost channel reads as its mean."""
-        kept = np.append(~self.lost, 0.0)
-        added = np.append(np.where(self.lost, self.mean, -self.shift), 1.0)
+        """Each factor becomes `kept * x + added`, multiplied out. Mixing would take new products."""
+        own = np.diag(self.mixing)
+        kept, added = np.append(own, 0.0), np.append(self.mean - own * (self.mean + self.shift), 1.0)
         left, right = product.left, product.right
         passed = np.zeros(len(kept), int)
         passed[left[right == ONE]] = np.flatnonzero(right == ONE)
@@ -124,6 +147,17 @@ class Correction:
 
 def weighed(graph: Graph, rates: Array) -> Array:
     return np.sqrt(np.maximum(rates, 0), dtype=np.float32) if _takes_root(graph) else rates
+
+
+def _covariance(values: Array, spread: Spread, length: int) -> tuple[Floats, Floats]:
+    """Of sums of `length` frames, scaled so that noise which is new in each frame keeps its variance."""
+    starts = np.arange(0, len(values) - length + 1, values.size // _MOST_VALUES + 1)
+    sample = np.sum([spread.scaled(values[starts + lag]) for lag in range(length)], axis=0) / np.sqrt(length)
+    _, sizes, axes = randomized_svd(sample, min(_FACTORS, values.shape[1] // 2) + 1, random_state=0)
+    factors = (axes.T * np.sqrt((sizes**2 - sizes[-1] ** 2) / len(sample)))[:, :-1]  # the last is the noise
+    total = np.maximum(np.mean(sample**2, axis=0), 0.1 * spread.variance * spread.soft_gain**2)
+    own = np.maximum(total - (factors**2).sum(axis=1), 0.1 * total) * (spread.variance > 0)
+    return factors * spread.soft_scale[:, None], own * spread.soft_scale**2
 
 
 def _takes_root(graph: Graph) -> bool:

@@ -18,7 +18,7 @@ from spikelet.recordings import Recording, conform
 from spikelet.recordings.binning import coarsen
 from spikelet.recordings.variables import listing
 from spikelet.training.channels import Channels, name_channels, pick_channels
-from spikelet.training.drift import Baseline, Correction, weighed
+from spikelet.training.drift import Baseline, weighed
 from spikelet.training.refitting import refit
 
 FEWEST_FRAMES = 20
@@ -49,11 +49,11 @@ def recalibrate(
     baseline, now = Baseline.stored(model.arrays), Spread.of(weighed(graph, recording.rates))
     asked = pick_channels(drop_channels, model.format)
     lost, changes = _lost_channels(model, baseline, now, asked)
-    shift = baseline.shift(now, len(recording))
-    corrected = Correction(baseline.mean, shift, lost, baseline.stand_ins(lost, now)).applied_to(graph)
-    moved = np.where(lost, 0, shift / Spread(baseline.mean, baseline.variance).soft_scale)
+    correction = baseline.correction(now, len(recording), lost)
+    corrected = correction.applied_to(graph)
+    moved = np.where(lost, 0, correction.shift / Spread(baseline.mean, baseline.variance).soft_scale)
     changes |= {"frames": len(recording), "shifts": moved.round(3).tolist(), "scores": None}
-    arrays = model.arrays | replace(baseline, mean=baseline.mean + shift).arrays()
+    arrays = model.arrays | baseline.after(correction).arrays()
 
     if (wanted := _wanted(model, recording)) is not None:
         age = series.ages(len(recording), recording.restarts)
