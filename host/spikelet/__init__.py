@@ -1,0 +1,54 @@
+"""Train neural decoders on a desktop, and run them in fixed point on a MicroPython board.
+
+Names load on first use, so that a command that only streams never waits for scikit-learn.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spikelet import decoders as decoders
+    from spikelet.board import Board as Board
+    from spikelet.board import boards as boards
+    from spikelet.board import connect as connect
+    from spikelet.board import stream as stream
+    from spikelet.board.bundle import export as export
+    from spikelet.compiler import Model as Model
+    from spikelet.compiler import Tuning as Tuning
+    from spikelet.errors import SpikeletError as SpikeletError
+    from spikelet.evaluation.profile import profile as profile
+    from spikelet.evaluation.verification import verify as verify
+    from spikelet.live import open_sink as open_sink
+    from spikelet.live import open_source as open_source
+    from spikelet.recordings import Recording as Recording
+    from spikelet.recordings import inspect as inspect
+    from spikelet.recordings import read as read
+    from spikelet.training import compare as compare
+    from spikelet.training import compile as compile
+    from spikelet.training import recalibrate as recalibrate
+    from spikelet.training import train as train
+
+_HOMES = {
+    "board": ("Board", "boards", "connect", "stream"),
+    "board.bundle": ("export",),
+    "compiler": ("Model", "Tuning"),
+    "errors": ("SpikeletError",),
+    "evaluation.profile": ("profile",),
+    "evaluation.verification": ("verify",),
+    "live": ("open_sink", "open_source"),
+    "recordings": ("Recording", "inspect", "read"),
+    "training": ("compare", "compile", "recalibrate", "train"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "decoders":
+        return importlib.import_module("spikelet.decoders")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"spikelet.{home}"), name)
+    raise AttributeError(f"module 'spikelet' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return ["decoders", *(name for names in _HOMES.values() for name in names)]

@@ -46,6 +46,15 @@ def septets(value: int, count: int) -> bytes:
     return bytes([value >> 7 * place & 0x7F | MARK for place in range(count)])
 
 
+def marked(text: bytes) -> bytes:
+    """ASCII as a payload."""
+    return bytes([byte | MARK for byte in text])
+
+
+def unmarked(data: bytes) -> bytes:
+    return bytes([byte & 0x7F for byte in data])
+
+
 def number(data: bytes) -> int:
     value = 0
     for place, byte in enumerate(data):
@@ -77,4 +86,4 @@ def payload(frame: bytes) -> bytes:
 
 
 def is_intact(frame: bytes, seed: int = 0) -> bool:
-    return crc32(frame[:-CRC_BYTES], seed) == number(frame[-CRC_BYTES:])
+    return septets(crc32(frame[:-CRC_BYTES], seed), CRC_BYTES) == frame[-CRC_BYTES:]

@@ -58,7 +58,8 @@ def compile_graph(
     if kept.shortfall and bits != 8:
         raise ModelError(
             f"Even 16 bits do not keep this decoder's precision: {kept.shortfall}. It is lost in "
-            f"{weakest_layer(model.layer_errors(calibration))}. Regularize it more, or take out channels with extreme artefacts."
+            f"{weakest_layer(model.layer_errors(calibration))}. "
+            "Regularize it more, or take out channels with extreme artefacts."
         )
     too_few_frames = compiler.classifies and len(calibration) < precision.FRAMES_TO_JUDGE_CLASSES
     if bits == "auto" and not too_few_frames:

@@ -50,7 +50,7 @@ def _through_history(first: Affine, history: History, second: Affine) -> tuple[i
     if not _worth_merging(first, taps.reshape(-1, taps.shape[2])):
         return None
     wanted = history.fill - first.bias
-    fill = np.linalg.lstsq(first.weights, wanted)[0]
+    fill = np.linalg.lstsq(first.weights, wanted)[0].astype(float)
     if not np.allclose(first.weights @ fill, wanted, rtol=1e-9, atol=1e-9 * np.abs(wanted).max()):
         return None
     merged = Affine(np.hstack(list(taps @ first.weights)), second.bias + (taps @ first.bias).sum(axis=0))

@@ -1,4 +1,4 @@
-"""How a model's integers relate to the user's units. A board stores this, so streaming needs no model file."""
+"""How a model's integers relate to the user's units. A board stores this, so a stream needs no model."""
 
 from dataclasses import dataclass
 from functools import cached_property

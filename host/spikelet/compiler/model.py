@@ -92,7 +92,7 @@ class Model:
         return self.program.classifies and stateless and None not in (self.format.bin_s, self.format.unit)
 
     def sliding(self, bin_s: float) -> "Model":
-        """This classifier of windows, for finer bins: it decides at each bin, on the window that ends there."""
+        """This classifier of windows, for finer bins: at each, it decides on the window ending there."""
         window_s = self.format.bin_s
         length = bins_per_frame(bin_s, window_s) if window_s and bin_s > 0 else None
         if length == 1:

@@ -229,9 +229,9 @@ class Quantizer:
             self.scaling = Scaling.identity(len(zero))
         elif name == "sqrt" and not self.layers and self._sums is None and self.range.low.min() == 0:
             # The root of a scaled value is a scaled root, so one table serves all channels as they are.
-            scale = self.scaling.scale
+            roots = np.sqrt(self.scaling.scale)
             self._lookup(name, 1.0, limit, steps=4 * _TABLE_STEPS)
-            self.scaling = Scaling(self.scaling.scale * np.sqrt(scale), zero)
+            self.scaling = Scaling(self.scaling.scale * roots, zero)
         else:
             self._ensure_sums(values)
             start, end = _FLAT_BEYOND[name]
@@ -276,7 +276,8 @@ class Quantizer:
 
     def _choose(self, choose: real.Choose, scores: Calibration) -> None:
         self._ensure_sums(scores)
-        assert (sums := self._sums) is not None
+        sums = self._sums
+        assert sums is not None
         # What all scores share decides nothing, and would only use up the weights' range.
         shared = (sums.taps.max(axis=1, keepdims=True) + sums.taps.min(axis=1, keepdims=True)) / 2
         self._sums = replace(sums, taps=sums.taps - shared, bias=sums.bias - sums.bias.mean())

@@ -22,7 +22,7 @@ WEIGHT_NORM = 1 << 14
 
 @dataclass(frozen=True)
 class Tuning:
-    """Changes to the settings, in the user's own units. Speed is the output vector's length after the gain."""
+    """Changes to the settings, in the user's units. Speed is the output vector's length after the gain."""
 
     gain: float | None = None
     smoothing: float | None = None  # the share of the previous output that each frame keeps

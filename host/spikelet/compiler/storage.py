@@ -1,10 +1,10 @@
-"""Models as JSON and raw arrays, in a zip file or in one text.
+"""Models as JSON and raw arrays in a zip file.
 
 Reading follows the dataclasses' own annotations, so a file can only yield the types that they name.
 """
 
-import base64
 import dataclasses
+import hashlib
 import json
 import types
 import typing
@@ -79,17 +79,15 @@ def load(path: PathLike, kind: type[T]) -> T:
 
 
 def to_json(value: object) -> str:
-    """ASCII text, with arrays packed inside it."""
-    return json.dumps(_encode(value, lambda data: base64.b64encode(zlib.compress(data)).decode()))
+    """Compact ASCII, in which an array is only its hash."""
+    return json.dumps(_encode(value, lambda data: hashlib.sha256(data).hexdigest()), separators=(",", ":"))
 
 
 def from_json(text: bytes, kind: type[T]) -> T:
-    def fetch(packed: str) -> bytes:
-        return zlib.decompressobj().decompress(base64.b64decode(packed), MAX_INDEX_BYTES)
-
+    """For values without arrays."""
     try:
-        value: T = _decode(json.loads(text), kind, fetch)
-    except (zlib.error, *_MALFORMED) as error:
+        value: T = _decode(json.loads(text), kind, {"": b""}.__getitem__)
+    except _MALFORMED as error:
         raise ModelError(f"The description of the model is damaged ({error}).") from error
     return value
 

@@ -42,7 +42,7 @@ class Code(ABC):
 
     @abstractmethod
     def repeat(self, condition: Condition, turns: int = 0) -> Block:
-        """Run the block, and again as long as `condition` holds after it. A step's loops give their `turns`."""
+        """Run the block, and again while `condition` holds after it. A step's loops give their `turns`."""
 
     @abstractmethod
     def leave(self, status: Value) -> None: ...

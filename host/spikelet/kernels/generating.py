@@ -77,8 +77,8 @@ def _lower(code: Code, program: Program) -> Layout:
     with code.when(CONTROL[tables.REQUEST] >= 0), code.at_most(0):
         framing.reply()
     code.arena.list_states(states)
-    places = framing.packets, framing.inbox, framing.answer, inputs
-    return Layout(*map(offset_of, places), framing.answer_bytes)
+    packets, inbox, answer = map(offset_of, (framing.packets, framing.inbox, framing.answer))
+    return Layout(packets, inbox, answer, offset_of(inputs), framing.answer_bytes)
 
 
 def _wrap(machine_code: bytes) -> str:

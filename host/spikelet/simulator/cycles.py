@@ -26,7 +26,7 @@ from spikelet.simulator.core import CODE_ADDRESS, Core, Cpu, KernelFault
 Instruction = Any  # capstone's CsInsn, which has no type annotations
 Span = tuple[int, int]  # a block's address and size
 
-_REFILL: dict[Cpu, int] = {"m0plus": 1, "m4": 2}  # what a taken branch adds
+REFILL: dict[Cpu, int] = {"m0plus": 1, "m4": 2}  # what a taken branch adds
 _LOAD = re.compile(r"ldrs?[bh]?")
 _STORE = re.compile(r"str[bh]?")
 _MULTIPLE = re.compile(r"v?(push|pop|(ldm|stm).*)")
@@ -84,8 +84,8 @@ class CycleCounter:
     """Counts calls on `core`, from the function's first instruction to its return. It slows the core."""
 
     def __init__(self, core: Core) -> None:
-        if core.cpu not in _REFILL:
-            raise ValueError(f"Cycles are counted for {' and '.join(_REFILL)}, not for {core.cpu}.")
+        if core.cpu not in REFILL:
+            raise ValueError(f"Cycles are counted for {' and '.join(REFILL)}, not for {core.cpu}.")
         self.core = core
         self.result = 0  # what the last call returned
         self._trace: list[Span] | None = None
@@ -105,7 +105,7 @@ class CycleCounter:
             self._trace = None
         cpu, first = self.core.cpu, self._block(trace[0])
         steps = [self._step(step) * times for step, times in Counter(pairwise(trace)).items()]
-        return price(cpu, first.first) + first.cycles + sum(steps) + _REFILL[cpu]
+        return price(cpu, first.first) + first.cycles + sum(steps) + REFILL[cpu]
 
     @property
     def _end(self) -> int:
@@ -122,7 +122,7 @@ class CycleCounter:
             last, block = self._block(source).last, self._block(target)
             # unicorn also ends blocks at page boundaries, where nothing branches.
             taken = sum(source) != target[0] or _always_branches(last)
-            self._steps[step] = taken * _REFILL[cpu] + price(cpu, block.first, last) + block.cycles
+            self._steps[step] = taken * REFILL[cpu] + price(cpu, block.first, last) + block.cycles
         return self._steps[step]
 
     def _block(self, span: Span) -> _Block:

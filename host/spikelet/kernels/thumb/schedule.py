@@ -8,9 +8,9 @@ from spikelet.arrays import Ints
 from spikelet.compiler.bounds import Cell
 from spikelet.compiler.layers import Matrix
 from spikelet.kernels.arena import PADDING
-from spikelet.kernels.expressions import ARENA, Variable, Vector
+from spikelet.kernels.expressions import Variable, Vector
 from spikelet.kernels.thumb import immediates, scan
-from spikelet.kernels.thumb.assembler import Label, Passes, Register
+from spikelet.kernels.thumb.assembler import Label, Passes
 from spikelet.kernels.thumb.backend import LOW, Statements
 from spikelet.kernels.thumb.scan import Shape, Style
 
@@ -104,7 +104,7 @@ def _plans(matrix: Matrix, cell: Cell, dsp: bool) -> list[_Plan]:
         even = (-(-outputs // count) for count in range(-(-outputs // most), outputs + 1))
         return {tile + -tile % multiple for tile in even}
 
-    def loads(words: int, temps: int) -> int:
+    def loads(words: int, temps: int) -> float:
         return words + -(-words // temps)
 
     spare = scan.MAX_SUMS + 1

@@ -1,0 +1,166 @@
+"""A second USB serial port (CDC-ACM) beside the console, whose packets go straight to the kernel."""
+
+import select
+import sys
+import time
+
+import machine
+import micropython
+from micropython import const
+
+from spikelet_wire import frames
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from spikelet_device.server import Server
+
+_IN = const(0x80)
+_SETUP_STAGE = const(1)
+_SET_LINE_CODING = const(0x20)
+_GET_LINE_CODING = const(0x21)
+_SET_CONTROL_LINE_STATE = const(0x22)
+_CONSOLE_MS = const(100)  # how often the console is looked at while nobody uses it
+
+
+def _configuration(builtin: "Any") -> bytearray:
+    """The built-in configuration descriptor, and then ours."""
+    control, data, endpoint = builtin.itf_max, builtin.itf_max + 1, builtin.ep_max
+    descriptors = bytearray(builtin.desc_cfg)
+    for fields in (
+        (11, control, 2, 2, 2, 0, 0),  # the two interfaces are one function
+        (4, control, 0, 1, 2, 2, 0, builtin.str_max),
+        (0x24, 0, 0x20, 1),  # CDC 1.20
+        (0x24, 1, 0, data),  # no call management
+        (0x24, 2, 2),  # line coding and line state are understood
+        (0x24, 6, control, data),
+        (5, _IN | endpoint, 3, 8, 0, 255),  # notifications, which hosts require and we never send
+        (4, data, 0, 2, 10, 0, 0, 0),
+        (5, endpoint + 1, 2, frames.PACKET_BYTES, 0, 0),
+        (5, _IN | endpoint + 1, 2, frames.PACKET_BYTES, 0, 0),
+    ):
+        descriptors.append(len(fields) + 1)
+        descriptors.extend(bytes(fields))
+    descriptors[2:4] = len(descriptors).to_bytes(2, "little")
+    descriptors[4] += 2
+    return descriptors
+
+
+class UsbLink:
+    def __init__(self, server: "Server") -> None:
+        self._server, decoder = server, server.decoder
+        device: Any = machine.USBDevice()
+        self._device = device
+        builtin = self._device.BUILTIN_DEFAULT
+        self._descriptors = builtin.desc_dev, _configuration(builtin), {builtin.str_max: "Spikelet"}
+        self._out = builtin.ep_max + 1
+        source = decoder.packets + frames.PACKET_BYTES
+        self._packet = decoder.bytes_at(source, frames.PACKET_BYTES)
+        self._hot = (
+            decoder.kernel,
+            decoder.address,
+            source,
+            self._device.submit_xfer,
+            self._packet,
+            decoder.answer,
+        )
+        self._line_coding = bytearray(b"\x00\xc2\x01\x00\x00\x00\x08")  # 115200 8N1, which means nothing here
+        self._interrupted = self._undelivered = False
+        if self._device.active():
+            raise OSError("another program has set up machine.USBDevice")
+        device.builtin_driver = builtin
+        self._handle_with(self._discard)
+        self._device.active(True)
+
+    def serve(self) -> None:
+        """The console is served too, slowly, so that a host can ask there which port to use."""
+        callbacks, console = self._server.callbacks, select.poll()
+        console.register(sys.stdin, select.POLLIN)
+        self._interrupted = False
+        self._handle_with(self._answer_and_wait if callbacks else self._answer)
+        try:
+            while not self._interrupted:
+                self._serve_console(console)
+                if callbacks is None:
+                    time.sleep_ms(_CONSOLE_MS)
+                elif self._undelivered:
+                    callbacks.deliver()
+                    self._release()
+                else:
+                    machine.idle()
+            raise KeyboardInterrupt
+        finally:
+            # Taking the port away would disconnect the console with it.
+            self._handle_with(self._discard)
+            self._release()
+
+    def _serve_console(self, console: "Any") -> None:
+        """A byte at a time, so that this never blocks."""
+        server, decoder, patience = self._server, self._server.decoder, 0
+        while not self._undelivered and next(console.ipoll(patience), None):
+            sys.stdin.buffer.readinto(decoder.packet, 1)
+            status = decoder.kernel(decoder.address, 1, decoder.packets)
+            if status <= 0:
+                sys.stdout.buffer.write(server.respond(status) if status else decoder.answer)
+            if server.callbacks and not status:
+                server.callbacks.deliver()
+            patience = 0 if server.callbacks else _CONSOLE_MS
+
+    def _handle_with(self, handler: "Any") -> None:
+        self._device.config(
+            *self._descriptors, open_itf_cb=self._listen, control_xfer_cb=self._control, xfer_cb=handler
+        )
+
+    # Native code allocates no call frame, and leaves a Ctrl-C for the main loop to raise.
+    @micropython.native
+    def _answer(self, endpoint: int, _result: int, count: int) -> None:
+        if endpoint < _IN:
+            kernel, arena, source, submit, packet, answer = self._hot
+            status = kernel(arena, count, source)
+            submit(endpoint, packet)  # before anything that can raise
+            if not status:
+                submit(endpoint | _IN, answer)
+            elif status < 0:
+                self._respond(status)
+
+    @micropython.native
+    def _answer_and_wait(self, endpoint: int, _result: int, count: int) -> None:
+        """Takes no new frame until the main loop has run the user's callback on this one."""
+        if endpoint < _IN:
+            kernel, arena, source, submit, packet, answer = self._hot
+            status = kernel(arena, count, source)
+            if not status:
+                self._undelivered = True
+                submit(endpoint | _IN, answer)
+                return
+            submit(endpoint, packet)
+            if status < 0:
+                self._respond(status)
+
+    @micropython.native
+    def _discard(self, endpoint: int, _result: int, _count: int) -> None:
+        if endpoint < _IN:
+            self._device.submit_xfer(endpoint, self._packet)
+
+    @micropython.native
+    def _respond(self, status: int) -> None:
+        try:
+            self._device.submit_xfer(self._out | _IN, self._server.respond(status))
+        except KeyboardInterrupt:
+            self._interrupted = True  # raised here, it would be swallowed
+        except OSError:
+            pass  # the host has not read the last one
+
+    def _release(self) -> None:
+        if self._undelivered:
+            self._listen(None)
+
+    def _listen(self, _descriptors: object) -> None:
+        self._undelivered = False
+        self._device.submit_xfer(self._out, self._packet)
+
+    def _control(self, stage: int, request: bytes) -> "bool | bytearray":
+        if stage == _SETUP_STAGE and request[1] in (_SET_LINE_CODING, _GET_LINE_CODING):
+            return self._line_coding
+        return stage != _SETUP_STAGE or request[1] == _SET_CONTROL_LINE_STATE

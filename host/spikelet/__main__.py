@@ -1,0 +1,3 @@
+from spikelet.cli import main
+
+main()

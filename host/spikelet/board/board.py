@@ -1,0 +1,202 @@
+"""A board as its user sees it: flash a model, then give it rates and get answers in your own units."""
+
+from collections.abc import Callable
+from functools import cached_property
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spikelet.board import discovery
+from spikelet.board.description import Description
+from spikelet.board.packing import pack_rates
+from spikelet.board.ports import SIMULATOR, Port
+from spikelet.board.session import Session
+from spikelet.compiler import Model, Tuning
+from spikelet.compiler.bounds import Cell
+from spikelet.compiler.interface import Interface
+from spikelet.errors import BoardError, DataError
+from spikelet.live import Answer
+from spikelet.recordings import FrameFormat
+from spikelet_wire import frames, packing
+
+if TYPE_CHECKING:
+    from spikelet.board.bundle import LinkName
+    from spikelet.board.installing import Installation
+
+
+def connect(port: str | None = None, model: Model | None = None, cpu: str = "m0plus") -> "Board":
+    """Open a serial device, a pyserial URL or "sim"; by default, the one attached MicroPython board.
+
+    A simulator, with that `cpu`, is flashed with `model`. Any other board must be running it already.
+    """
+    if port == SIMULATOR:
+        from spikelet.simulator import SimulatedSerial
+
+        board = Board(Port(SIMULATOR, SimulatedSerial(cpu)))
+    else:
+        board = Board(Port(discovery.ports_beside(port or discovery.only_board())[0]))
+    try:
+        if model is not None:
+            board.require(model)
+    except BaseException:
+        board.close()
+        raise
+    return board
+
+
+class Board:
+    """Nothing is sent until it is needed, so a board with no decoder can be opened and flashed."""
+
+    def __init__(self, console: Port) -> None:
+        self.console = console
+        self._restart_owed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._forget()
+        self.console.close()
+
+    @cached_property
+    def session(self) -> Session:
+        return Session.begin(self.console)
+
+    @cached_property
+    def description(self) -> Description:
+        return Description.read(self.session.description())
+
+    @cached_property
+    def interface(self) -> Interface:
+        return self.description.interface
+
+    @property
+    def format(self) -> FrameFormat:
+        return self.interface.format
+
+    def flash(
+        self, model: Model, link: "LinkName" = "console", progress: Callable[[], None] = lambda: None
+    ) -> "Installation":
+        """Replace the decoder in one step. If anything fails, the old one stays."""
+        from spikelet.board.installing import install
+
+        self._forget()
+        installation = install(self.console, model, link, progress)
+        vars(self)["description"] = Description.of(model)
+        # A main.py of the user's own may run the decoder without serving a host, and is left to it.
+        if not installation.started_by_user and self.session.digest != model.digest:
+            raise BoardError(f"The board on {self.console.name} has not come up with the new decoder.")
+        return installation
+
+    def remove(self) -> None:
+        """Take away all that Spikelet put on the board, and nothing else."""
+        from spikelet.board.installing import remove
+
+        self._forget()
+        remove(self.console)
+
+    def require(self, model: Model) -> None:
+        """Make sure that the board runs `model`. Only the simulator is flashed to that end."""
+        if self.console.name == SIMULATOR:
+            self.flash(model)
+        elif self.session.digest != model.digest and not self._slides(model):
+            raise BoardError(
+                f"The board on {self.console.name} runs another model ({self.description.decoder}, "
+                f"{self.session.digest}) than this one ({model.decoder}, {model.digest}). Flash it first."
+            )
+
+    def require_bins(self, bin_s: float | None, model: Model | None = None) -> None:
+        """Make sure that the board's classifier slides over these bins, if they are finer than its window."""
+        if bin_s is None or self.format.bin_s is None or np.isclose(bin_s, self.format.bin_s):
+            return
+        if model is None or self.console.name != SIMULATOR:
+            raise BoardError(
+                f"The decoder on {self.console.name} takes {self.format.bin_s * 1000:g} ms frames, and these "
+                f"bins are {bin_s * 1000:g} ms. To slide over them, flash with --bin-ms {bin_s * 1000:g}; "
+                f"to add them up, give --bin-ms {self.format.bin_s * 1000:g} here."
+            )
+        self.flash(model.sliding(bin_s))
+
+    def decode(self, rates: ArrayLike) -> Any:
+        """The outputs, or the label, for one frame in the model's unit and bin width."""
+        answer = self.answer(rates)
+        assert answer is not None
+        return answer.values if self.interface.classes is None else answer.label
+
+    def answer(self, rates: ArrayLike, retry: bool = True) -> Answer | None:
+        """As `decode`, with confidence and saturations. Without `retry`, a lost frame gives None."""
+        interface = self.interface
+        integers, clamped = self._quantize(np.asarray(rates))
+        kind, payload = pack_rates(integers)
+        reply = self.session.decode(kind | frames.RESTART * self._restart_owed, payload, retry)
+        if reply is None:
+            return None
+        self._restart_owed = False
+        outputs, saturated = packing.unpack_answer(reply)
+        values = interface.outputs.to_real(np.array(outputs))
+        if interface.classes is None:
+            return Answer(values, saturated=saturated + clamped)
+        label = None if outputs[0] < 0 else interface.classes[outputs[0]]
+        return Answer(values, label, float(values[1]), saturated + clamped)
+
+    def restart(self) -> None:
+        """Start history and state afresh with the next frame."""
+        self._restart_owed = True
+
+    def tune(
+        self,
+        gain: float | None = None,
+        smoothing: float | None = None,
+        dead_zone: float | None = None,
+        speed_limit: float | None = None,
+    ) -> None:
+        """Change the settings that are given, from the next frame until this connection ends."""
+        changes = Tuning(gain, smoothing, dead_zone, speed_limit)
+        self.session.tune(changes.applied_to(self.session.settings, self.interface))
+
+    def messages(self) -> list[str]:
+        """The lines that the board has printed since the last call, such as a callback's traceback."""
+        session = vars(self).get("session")
+        return session.take_messages() if session else []
+
+    def _slides(self, model: Model) -> bool:
+        bin_s = self.format.bin_s
+        try:
+            return bool(bin_s and model.sliding(bin_s).digest == self.session.digest)
+        except ValueError:
+            return False
+
+    def _quantize(self, rates: Any) -> tuple[Any, int]:
+        interface, name = self.interface, self.console.name
+        if rates.shape != (interface.format.channels,) or rates.dtype.kind not in "biuf":
+            raise DataError(
+                f"A frame for the decoder on {name} is {interface.format.channels} numbers, one a channel, "
+                f"not {rates.dtype} of shape {rates.shape}."
+            )
+        if (
+            interface.cell is Cell.U8 and interface.inputs.is_identity
+        ):  # the usual frame, at a third of the cost
+            with np.errstate(invalid="ignore"):
+                integers = rates.astype(interface.cell.value)
+            if (integers == rates).all():
+                return integers, 0
+        if not np.isfinite(rates).all():
+            raise DataError("A frame holds NaN or infinity. A missing rate is never read as zero.")
+        if interface.format.unit == "counts" and ((rates < 0) | (rates % 1 != 0)).any():
+            raise DataError(
+                f"A frame has fractional or negative values, but the decoder on {name} takes counts."
+            )
+        integers, clamped = interface.quantize(rates[None])
+        return integers[0], int(clamped[0])
+
+    def _forget(self) -> None:
+        known = vars(self)
+        if session := known.pop("session", None):
+            session.close()
+        known.pop("description", None)
+        known.pop("interface", None)

@@ -1,0 +1,117 @@
+"""The files that put a model on a board: the runtime, a kernel for its CPU, and the tables."""
+
+import json
+import struct
+import subprocess
+import tempfile
+import zlib
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib import resources
+from pathlib import Path
+from typing import Literal
+
+import mpy_cross
+
+from spikelet.board.description import Description
+from spikelet.compiler import Model
+from spikelet.compiler.storage import to_json
+from spikelet.errors import ModelError, SpikeletError
+from spikelet.files import PathLike, replacing
+from spikelet.kernels import Kernel, generate
+from spikelet.kernels.targets import Target, target_named
+from spikelet_device import HOME
+from spikelet_wire import tables
+
+LinkName = Literal["console", "usb"]
+
+START = f"import {HOME}; {HOME}.run()"
+AUTOSTART = f"# Written by spikelet flash, which leaves this file alone once you change it.\n{START}\n"
+LOADER = f"{HOME}/__init__.py"
+RUNTIME_RAM_BYTES = 12 * 1024
+
+_LINKS: dict[LinkName, int] = {"console": tables.CONSOLE, "usb": tables.USB}
+_RUNTIME = "decoder", "server", "callbacks"
+_WIRE = "__init__", "frames", "tables", "tuning"
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    kernel: Kernel
+    slot: dict[str, bytes]  # by path within the slot's folder
+
+    @property
+    def manifest(self) -> bytes:
+        return json.dumps({name: zlib.crc32(content) for name, content in self.slot.items()}).encode()
+
+    @property
+    def ram_bytes(self) -> int:
+        """What the model takes, beside the runtime."""
+        return len(self.kernel.arena) + len(self.slot["kernel.mpy"])
+
+    @property
+    def flash_bytes(self) -> int:
+        return sum(map(len, [*self.slot.values(), self.manifest, source_of(LOADER), AUTOSTART]))
+
+
+def build(model: Model, target: Target, link: LinkName = "console") -> Bundle:
+    if link not in _LINKS:
+        raise SpikeletError(f"There is no link {link!r}. Choose {' or '.join(_LINKS)}.")
+    kernel, program = generate(model.program, target.backend), model.program
+    layout = kernel.layout
+    header = struct.pack(
+        tables.HEADER,
+        len(kernel.arena) // 4,
+        *(layout.packets, layout.inbox, layout.answer, layout.inputs, layout.answer_bytes),
+        *(program.channels, program.ranges[0].cell.size, program.outputs, _LINKS[link]),
+        model.interface.speed_unit,
+        model.digest.encode(),
+    )
+    sources = {
+        f"{name}.mpy": source_of(f"{HOME}/{name}.py") for name in (*_RUNTIME, *["usb"] * (link == "usb"))
+    }
+    sources |= {f"spikelet_wire/{name}.mpy": source_of(f"spikelet_wire/{name}.py") for name in _WIRE}
+    sources["kernel.mpy"] = kernel.source
+    slot = {name: cross_compile(source, name, target.architecture) for name, source in sources.items()}
+    slot["tables"] = header + kernel.arena
+    slot["description"] = to_json(Description.of(model)).encode()
+    return Bundle(kernel, slot)
+
+
+def export(model: Model, folder: PathLike, cpu: str = "m0plus", link: LinkName = "console") -> list[Path]:
+    """Write what a flash would install under `board/`, and the kernel's readable source beside it."""
+    bundle, root = build(model, target_named(cpu), link), Path(folder)
+    if root.exists() and (not root.is_dir() or any(root.iterdir())):
+        raise SpikeletError(f"{folder} is already in use. Export into a new or empty folder.")
+    texts = {
+        "board/main.py": AUTOSTART,
+        f"board/{LOADER}": source_of(LOADER),
+        "kernel.py": bundle.kernel.source,
+    }
+    texts["kernel.s"] = bundle.kernel.assembly.listing
+    files = {name: text.encode() for name, text in texts.items() if text}
+    for name, content in (bundle.slot | {"manifest": bundle.manifest}).items():
+        files[f"board/{HOME}/1/{name}"] = content
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(root / name) as draft:
+            draft.write_bytes(content)
+    return sorted(root / name for name in files)
+
+
+def source_of(path: str) -> str:
+    package, name = path.split("/")
+    return (resources.files(package) / name).read_text(encoding="utf-8")
+
+
+@lru_cache(maxsize=32)
+def cross_compile(source: str, name: str, architecture: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        written, compiled = Path(folder, "module.py"), Path(folder, "module.mpy")
+        written.write_text(source, encoding="utf-8")
+        # The default heap runs out near 40 KB of machine code.
+        options = f"-march={architecture}", "-X", "heapsize=67108864", "-s", name.removesuffix(".mpy")
+        process = mpy_cross.run(*options, "-o", compiled, written, stderr=subprocess.PIPE, text=True)
+        if complaint := process.communicate()[1] or process.returncode:
+            raise ModelError(f"mpy-cross cannot compile {name} for {architecture}: {complaint}")
+        return compiled.read_bytes()

@@ -1,0 +1,86 @@
+"""Streaming a source through a board."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from spikelet.arrays import Array
+from spikelet.board.board import Board
+from spikelet.board.session import Restarted
+from spikelet.errors import BoardError
+from spikelet.live import Answer, Sample, Source
+
+_STEPS_PER_E = 100  # round trips are kept to 1%, so that memory stays flat however long the stream
+_MAX_RESTARTS = 10  # on the way to one frame
+
+
+@dataclass
+class Statistics:
+    sent: int = 0
+    lost: int = 0
+    late: int = 0  # answered more than a bin's width after being sent
+    saturated: int = 0  # frames in which any value did
+    reboots: int = 0
+    round_trips: Counter[int] = field(default_factory=Counter)
+
+    def count(self, answer: Answer | None, seconds: float, bin_s: float | None) -> None:
+        self.sent += 1
+        if answer is None:
+            self.lost += 1
+            return
+        self.late += bin_s is not None and seconds > bin_s
+        self.saturated += answer.saturated > 0
+        self.round_trips[round(_STEPS_PER_E * math.log(max(seconds, 1e-9)))] += 1
+
+    def round_trip_ms(self, percentile: float) -> float | None:
+        steps = sorted(self.round_trips.copy().items())
+        remaining = sum(count for _, count in steps) * percentile / 100
+        for step, count in steps:
+            remaining -= count
+            if remaining <= 0:
+                return 1000 * math.exp(step / _STEPS_PER_E)
+        return None
+
+    def summary(self) -> dict[str, Any]:
+        counts = {name: value for name, value in vars(self).items() if name != "round_trips"}
+        percentiles = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
+        return counts | {"round_trip_ms": {name: self.round_trip_ms(at) for name, at in percentiles.items()}}
+
+
+def stream(
+    board: Board, source: Source, statistics: Statistics | None = None
+) -> Iterator[tuple[Sample, Answer | None]]:
+    """Each sample with its answer, or with None if it was lost.
+
+    A recording loses nothing: damaged frames are sent again and, if the board reboots, so are all frames
+    since its state last started afresh. Live frames are not sent again, as the next one is worth more.
+    """
+    statistics, recording = statistics or Statistics(), source.recording
+    state_since = 0
+    for sample in source:
+        if sample.restart:
+            board.restart()
+            state_since = sample.frame
+        began = time.perf_counter()
+        backlog: Iterable[Array] = ()
+        for _ in range(_MAX_RESTARTS):
+            try:
+                for rates in backlog:
+                    board.answer(rates)
+                answer = board.answer(sample.rates, retry=recording is not None)
+                break
+            except Restarted:
+                statistics.reboots += 1
+                if recording is None:
+                    answer = None
+                    break
+                backlog = recording.rates[state_since : sample.frame]
+        else:
+            raise BoardError(
+                f"The board on {board.console.name} keeps restarting. Check its power and cable."
+            )
+        statistics.count(answer, time.perf_counter() - began, source.format.bin_s)
+        yield sample, answer

@@ -1,0 +1,37 @@
+"""What each attached board runs, found out without interrupting it."""
+
+from contextlib import closing
+from typing import Any
+
+from spikelet.board import discovery
+from spikelet.board.description import Description
+from spikelet.board.ports import Port
+from spikelet.board.session import Session
+from spikelet.errors import SpikeletError
+
+
+def boards(port: str | None = None) -> list[dict[str, Any]]:
+    """One entry for each MicroPython board, or for the one on `port`."""
+    return [_survey(ports) for ports in ([discovery.ports_beside(port)] if port else discovery.attached())]
+
+
+def _survey(ports: list[str]) -> dict[str, Any]:
+    facts: dict[str, Any] = {"port": ports[0], "other_ports": ports[1:]}
+    try:
+        with closing(Port(ports[0])) as port:
+            session = Session(port)
+            if not (status := session.link.status() or session.link.status()):
+                return facts | {"state": "no decoder is answering"}
+            description = Description.read(session.description())
+    except SpikeletError as error:
+        return facts | {"state": str(error)}
+    return facts | {
+        "state": "decoding",
+        "decoder": description.decoder,
+        "digest": status.digest,
+        "channels": description.format.channels,
+        "unit": description.format.unit,
+        "bin_s": description.format.bin_s,
+        "outputs": list(description.classes or description.output_names),
+        "link": "usb" if status.has_usb_link else "console",
+    }

@@ -1,0 +1,44 @@
+"""The `spikelet` command. Each subcommand is a thin layer over the Python API, which it imports late."""
+
+import signal
+import sys
+
+import typer
+
+from spikelet.cli import boards, compare, demo, inspect, models, recalibrate, stream, train
+from spikelet.cli.output import say
+from spikelet.errors import SpikeletError
+
+app = typer.Typer(
+    help="Train neural decoders, and run them in fixed point on a MicroPython board. Start with `demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for command in (
+    demo.demo,
+    inspect.inspect,
+    train.train,
+    compare.compare,
+    models.predict,
+    models.verify,
+    models.profile,
+    models.export,
+    boards.boards,
+    boards.flash,
+    stream.stream,
+    boards.sim,
+    recalibrate.recalibrate,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files are finished, as for Ctrl-C
+    try:
+        app()
+    except (SpikeletError, OSError) as error:
+        say(str(error))
+        sys.exit(1)

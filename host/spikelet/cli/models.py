@@ -1,0 +1,146 @@
+"""spikelet predict, verify, profile and export"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from spikelet.cli import options
+from spikelet.cli.data_options import Picks, picking_data
+from spikelet.cli.options import DataFile, ModelFile, load_model, load_with_data
+from spikelet.cli.output import Json, show, table, working
+from spikelet.cli.train import METRICS
+from spikelet.files import refuse_overwriting
+
+if TYPE_CHECKING:
+    from spikelet.evaluation.profile import Profile
+    from spikelet.evaluation.verification import Verification
+
+
+@picking_data
+def predict(
+    model_file: ModelFile,
+    data: DataFile,
+    picks: Picks,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT.csv", help="Default: standard output.")
+    ] = None,
+    fixed: Annotated[bool, typer.Option("--fixed", help="Compute what a board would, bit for bit.")] = False,
+    gain: options.Gain = None,
+    smoothing: options.Smoothing = None,
+    dead_zone: options.DeadZone = None,
+    speed_limit: options.SpeedLimit = None,
+) -> None:
+    """Decode a recording on the desktop, with the float reference or the integer interpreter.
+
+    Example: spikelet predict cursor.spk day2.npz --fixed -o out.csv
+    """
+    from spikelet.compiler import Tuning
+    from spikelet.live import write_answers
+    from spikelet.recordings import files_named
+
+    refuse_overwriting(output, model_file, data, *files_named(picks))
+    model, recording = load_with_data(model_file, data, picks, behaviour=False)
+    outputs = model.run(recording, fixed, Tuning(gain, smoothing, dead_zone, speed_limit))
+    write_answers(
+        output and str(output), model.output_names, model.classes, outputs.values, outputs.saturated
+    )
+
+
+@picking_data
+def verify(
+    model_file: ModelFile,
+    data: DataFile,
+    picks: Picks,
+    port: Annotated[
+        str | None,
+        typer.Option("--port", metavar="PORT", help="Also check this board, or sim, frame by frame."),
+    ] = None,
+    cpu: options.SimulatedCpu = "m0plus",
+    as_json: Json = False,
+) -> None:
+    """Hold fixed point against float, and a board against fixed point. Exits with 1 if either is off.
+
+    Example: spikelet verify cursor.spk day2.npz --port /dev/ttyACM0
+    """
+    from spikelet.board import connect
+    from spikelet.evaluation import verification
+
+    model, recording = load_with_data(model_file, data, picks, behaviour=True)
+    with ExitStack() as stack:
+        board = None if port is None else stack.enter_context(connect(port, model, cpu))
+        advance = stack.enter_context(working("Verifying", len(recording)))
+        found = verification.verify(model, recording, board, advance)
+    show(
+        asdict(found) | {"passed": not found.faults, "faults": found.faults},
+        as_json,
+        verification_lines(found),
+    )
+    if found.faults:
+        raise typer.Exit(1)
+
+
+@picking_data
+def profile(
+    model_file: ModelFile,
+    data: DataFile,
+    picks: Picks,
+    cpu: options.SimulatedCpu = "m0plus",
+    as_json: Json = False,
+) -> None:
+    """Count a model's cycles, RAM and flash in an emulator, before flashing.
+
+    Example: spikelet profile cursor.spk day1.npz --cpu m4
+    """
+    from spikelet.evaluation import profile
+
+    cost = profile.profile(*load_with_data(model_file, data, picks, behaviour=False), cpu)
+    show({"cpu": cpu, **asdict(cost)}, as_json, profile_lines(cost, cpu))
+
+
+def export(
+    model_file: ModelFile,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder.")],
+    cpu: Annotated[str, typer.Option(metavar="m0plus|m4|xtensa|rv32", help="The board's CPU.")] = "m0plus",
+    link: options.Link = "console",
+    bin_ms: options.SlidingBins = None,
+    as_json: Json = False,
+) -> None:
+    """Write the files that flash would install, and the kernel's readable source beside them.
+
+    Example: spikelet export cursor.spk --cpu m0plus -o cursor-files
+    """
+    from spikelet.board import bundle
+
+    written = list(map(str, bundle.export(load_model(model_file, bin_ms), output, cpu, cast(Any, link))))
+    show({"files": written}, as_json, [*written, f"Copy what is in {output / 'board'} to the board's root."])
+
+
+def verification_lines(found: "Verification") -> Iterator[str]:
+    kept = found.precision
+    if found.metric and found.float_score is not None:
+        scores = f"{found.float_score:.4f}", f"{found.fixed_score:.4f}"
+        yield from table(["", "float", "fixed"], [[METRICS[found.metric], *scores]])
+        if found.seen_in_training:
+            yield f"Flattering: about {found.seen_in_training:.0%} of these frames were seen in training."
+    if kept.same_class is None:
+        yield f"Error: {kept.error_db:.1f} dB below the signal, and {kept.largest_error:.3g} at its largest."
+    else:
+        yield f"Same class as float: {kept.same_class:.2%} of frames."
+    of_all = f"of {found.frames:,} frames"
+    yield f"Saturated: {found.saturated_values:,} values, in {found.saturated_frames:,} {of_all}."
+    if found.board_frames_differing is not None:
+        yield f"Board: {found.board_frames_differing:,} {of_all} differ from the interpreter."
+    yield f"Failed: {'; '.join(found.faults)}." if found.faults else "Passed."
+
+
+def profile_lines(cost: "Profile", cpu: str) -> Iterator[str]:
+    yield (
+        f"Kernel on {cpu} (emulated): {cost.cycles_mean:,.0f} cycles a frame on average, "
+        f"and at most {cost.cycles_worst:,} for any input."
+    )
+    yield f"RAM: {cost.ram_bytes / 1024:.1f} KB beside the runtime."
+    yield f"Flash: {cost.flash_bytes / 1024:.1f} KB in all."

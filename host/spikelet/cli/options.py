@@ -1,0 +1,60 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spikelet.cli.data_options import Picks
+from spikelet.cli.output import say
+
+if TYPE_CHECKING:
+    from spikelet.compiler import Model
+    from spikelet.recordings import Recording
+
+
+def _tuning(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Tuning")
+
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .spk file.")]
+DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="A recording.")]
+Port = Annotated[
+    str | None,
+    typer.Option(
+        "--port",
+        metavar="PORT",
+        help="A serial device, a pyserial URL, or sim. Default: the one attached board.",
+    ),
+]
+SimulatedCpu = Annotated[str, typer.Option("--cpu", metavar="m0plus|m4", help="The CPU to emulate.")]
+Link = Annotated[
+    str,
+    typer.Option("--link", metavar="console|usb", help="usb adds a faster serial port beside the REPL's."),
+]
+SlidingBins = Annotated[
+    float | None,
+    typer.Option("--bin-ms", metavar="MS", help="Slide a classifier's window over bins this wide."),
+]
+Gain = Annotated[float | None, _tuning("G", "Multiply the outputs, by less than 16.")]
+Smoothing = Annotated[float | None, _tuning("S", "The share of the last output that each frame keeps.")]
+DeadZone = Annotated[float | None, _tuning("SPEED", "Answer zero below this speed, in the outputs' unit.")]
+SpeedLimit = Annotated[float | None, _tuning("SPEED", "Shorten faster outputs to this speed.")]
+
+
+def load_model(path: Path, bin_ms: float | None = None) -> "Model":
+    from spikelet.compiler import Model
+
+    model = Model.load(path)
+    return model if bin_ms is None else model.sliding(bin_ms / 1000)
+
+
+def load_with_data(path: Path, data: Path, picks: Picks, behaviour: bool) -> tuple["Model", "Recording"]:
+    """A model and a recording that fit each other."""
+    from spikelet.recordings import read
+
+    model = load_model(path)
+    recording = read(data, like=model.format, keep_finer=model.can_slide, behaviour=behaviour, **picks)
+    for note in recording.notes:
+        say(note)
+    return model.fitted_to(recording)

@@ -1,0 +1,1 @@
+"""Measuring a model: its scores, its precision, a board against it, and its cost."""

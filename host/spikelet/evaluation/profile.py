@@ -1,0 +1,60 @@
+"""What a model costs on a CPU, counted in an emulator before anything is flashed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spikelet.arrays import Array
+from spikelet.board import bundle
+from spikelet.compiler import Model
+from spikelet.errors import SpikeletError
+from spikelet.kernels.targets import target_named
+from spikelet.kernels.thumb.assembler import Assembly
+from spikelet.recordings import Recording
+from spikelet.simulator.core import Core, Cpu
+from spikelet.simulator.cycles import REFILL, CycleCounter, disassemble, price
+from spikelet_wire import tables
+
+_RUNS, _RUN_FRAMES = 20, 25  # spread over the recording
+_MAX_CYCLES = 20_000_000  # counted in all, so that a huge model is not slow to profile
+
+
+@dataclass(frozen=True)
+class Profile:
+    cycles_mean: float  # of the decode kernel alone, on these frames
+    cycles_worst: int  # proved for every input and every tuning
+    ram_bytes: int  # of the kernel and its tables; the runtime comes on top
+    flash_bytes: int
+
+
+def profile(model: Model, data: Recording | Array, cpu: str = "m0plus") -> Profile:
+    core_name = next((name for name in REFILL if name == cpu), None)
+    if core_name is None:
+        raise SpikeletError(f"Cycles can be counted for {' and '.join(REFILL)}, not for {cpu!r}.")
+    model, recording = model.fitted_to(data)
+    files = bundle.build(model, target_named(cpu))
+    kernel = files.kernel
+    worst = worst_cycles(kernel.assembly, core_name)
+    core = Core(core_name, kernel.assembly.code, len(kernel.arena))
+    core.memory[:] = kernel.arena
+    counter, restarts, cycles = CycleCounter(core), recording.restarts, []
+
+    run = int(np.clip(_MAX_CYCLES // (_RUNS * worst), 1, _RUN_FRAMES))
+    starts = np.linspace(0, max(0, len(recording) - run), _RUNS).astype(int)
+    picked = np.unique(np.minimum(starts[:, None] + np.arange(run), len(recording) - 1))
+    for frame, inputs in zip(picked, model.interface.quantize(recording.rates[picked])[0], strict=True):
+        if restarts[frame]:
+            core.call(core.memory_address, tables.RESTART, 0)
+        core.memory[kernel.layout.inputs :][: inputs.nbytes] = inputs.tobytes()
+        cycles.append(counter.call(core.memory_address, tables.STEP, 0))
+    return Profile(float(np.mean(cycles)), worst, files.ram_bytes, files.flash_bytes)
+
+
+def worst_cycles(assembly: Assembly, cpu: Cpu) -> int:
+    """An upper bound: a step runs every instruction that it can reach, and takes every branch as well."""
+    total, previous = 0, None
+    for instruction, passes in zip(disassemble(assembly.code), assembly.passes, strict=True):
+        jumps = "pc" in instruction.op_str or instruction.group(1)  # capstone's group of jumps
+        total += passes * (price(cpu, instruction, previous) + REFILL[cpu] * bool(jumps))
+        previous = instruction
+    return total

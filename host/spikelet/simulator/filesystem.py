@@ -1,0 +1,77 @@
+"""A board's flash, in memory, with the part of MicroPython's `os` and `open` that the runtime uses."""
+
+import errno
+import io
+from typing import IO, Any
+
+_BLOCK_BYTES = 4096
+_FOLDER_MODE, _FILE_MODE = 0x4000, 0x8000
+
+
+class Filesystem:
+    """Paths are relative to the root. Every change goes through `change`, one step at a time."""
+
+    def __init__(self, size: int = 1408 * 1024) -> None:
+        self.size = size
+        self.entries: dict[str, bytes | None] = {}  # None for a folder
+
+    def change(self, changes: dict[str, bytes | None], removed: tuple[str, ...] = ()) -> None:
+        entries = {path: content for path, content in self.entries.items() if path not in removed} | changes
+        if _blocks(entries) * _BLOCK_BYTES > self.size:
+            raise OSError(errno.ENOSPC)
+        self.entries = entries
+
+    def open(self, path: str, mode: str = "r") -> IO[Any]:
+        if "w" in mode:
+            self.change({path: b""})
+            return _Written(self, path)
+        file = io.BytesIO(self._get(path) or b"")
+        return file if "b" in mode else io.TextIOWrapper(file, "utf-8")
+
+    def getcwd(self) -> str:
+        return "/"
+
+    def listdir(self, folder: str) -> list[str]:
+        self._get(folder)
+        return [
+            name for parent, _, name in (path.rpartition("/") for path in self.entries) if parent == folder
+        ]
+
+    def mkdir(self, path: str) -> None:
+        self.change({path: None})
+
+    def remove(self, path: str) -> None:
+        self._get(path)
+        self.change({}, (path,))
+
+    rmdir = remove
+
+    def rename(self, old: str, new: str) -> None:
+        self.change({new: self._get(old)}, (old,))
+
+    def stat(self, path: str) -> tuple[int]:
+        return (_FOLDER_MODE if self._get(path) is None else _FILE_MODE,)
+
+    def statvfs(self, _path: str) -> tuple[int, ...]:
+        blocks = self.size // _BLOCK_BYTES
+        return _BLOCK_BYTES, _BLOCK_BYTES, blocks, *[blocks - _blocks(self.entries)] * 2
+
+    def _get(self, path: str) -> bytes | None:
+        if path not in self.entries:
+            raise OSError(errno.ENOENT)
+        return self.entries[path]
+
+
+class _Written(io.BytesIO):
+    def __init__(self, filesystem: Filesystem, path: str) -> None:
+        super().__init__()
+        self._filesystem, self._path = filesystem, path
+
+    def write(self, data: Any) -> int:
+        count = super().write(data)
+        self._filesystem.change({self._path: self.getvalue()})
+        return count
+
+
+def _blocks(entries: dict[str, bytes | None]) -> int:
+    return sum(len(content or b"") // _BLOCK_BYTES + 1 for content in entries.values())

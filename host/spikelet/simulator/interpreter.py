@@ -1,0 +1,104 @@
+"""One boot of a simulated board: the runtime's own source under CPython, and its kernel in unicorn."""
+
+import builtins
+import importlib
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+from importlib import resources
+from types import CodeType, ModuleType, SimpleNamespace
+from typing import Any
+
+from spikelet.simulator.core import MEMORY_ADDRESS, Core, Cpu
+from spikelet.simulator.filesystem import Filesystem
+from spikelet_device import HOME
+
+# What `sys.implementation._mpy` reports: .mpy version 6.3, and the architecture.
+_PICO_MPY, _PICO_2_MPY = 4 << 10 | 0x306, 7 << 10 | 0x306
+_PICO_RAM, _PICO_2_RAM = 228 * 1024, 480 * 1024
+_FUNCTION_START = b"\xf2\xb5"  # the push with which asm_thumb begins a function
+_SHARED_WITH_CPYTHON = "json", "struct", "binascii", "spikelet_wire"
+
+
+def device_source(name: str) -> str:
+    return (resources.files(HOME) / f"{name}.py").read_text(encoding="utf-8")
+
+
+class Interpreter:
+    def __init__(
+        self,
+        cpu: Cpu,
+        filesystem: Filesystem,
+        readinto: Callable[[Any, int], int],
+        write: Callable[[bytes], object],
+    ) -> None:
+        self._cpu, self._filesystem = cpu, filesystem
+        mpy, self._ram = (_PICO_MPY, _PICO_RAM) if cpu == "m0plus" else (_PICO_2_MPY, _PICO_2_RAM)
+        self._builtins = vars(builtins) | {
+            "__import__": self._import,
+            "open": filesystem.open,
+            "print": lambda *values: write(" ".join(map(str, values)).encode() + b"\r\n"),
+        }
+        self._modules: dict[str, Any] = {
+            "os": filesystem,
+            "gc": SimpleNamespace(collect=lambda: None, mem_free=lambda: self._ram),
+            "machine": SimpleNamespace(),
+            "array": SimpleNamespace(array=self._array),
+            "uctypes": SimpleNamespace(
+                ARRAY=0,
+                INT16=0,
+                addressof=lambda _arena: MEMORY_ADDRESS,
+                bytearray_at=self._bytes_at,
+                struct=lambda address, layout: SimpleNamespace(
+                    values=self._bytes_at(address, 2 * layout["values"][1]).cast("h")
+                ),
+            ),
+            "sys": SimpleNamespace(
+                path=[],
+                platform="simulator",
+                implementation=SimpleNamespace(_mpy=mpy),
+                stdin=SimpleNamespace(buffer=SimpleNamespace(readinto=readinto)),
+                stdout=SimpleNamespace(buffer=SimpleNamespace(write=write)),
+            ),
+        }
+
+    def module(self, name: str) -> Any:
+        if name not in self._modules:
+            package, _, inner = name.partition(".")
+            if package != HOME or (not inner and f"{HOME}/__init__.py" not in self._filesystem.entries):
+                raise ImportError(f"no module named {name!r}")
+            module = self._modules[name] = ModuleType(name)
+            vars(module)["__builtins__"] = self._builtins
+            if inner == "kernel":
+                self._load_kernel(module)
+            else:
+                exec(_compiled(inner or "__init__"), vars(module))
+        return self._modules[name]
+
+    def _import(
+        self, name: str, _globals: Any = None, _locals: Any = None, names: Any = (), _level: int = 0
+    ) -> Any:
+        if name.partition(".")[0] in _SHARED_WITH_CPYTHON:
+            return importlib.__import__(name, fromlist=names or ())
+        return self.module(name)
+
+    def _load_kernel(self, module: ModuleType) -> None:
+        """Runs the very bytes of the flashed `.mpy`."""
+        with self._filesystem.open(f"{self._modules[HOME].__path__}/kernel.mpy", "rb") as file:
+            compiled = file.read()
+        self._core = Core(self._cpu, compiled[compiled.index(_FUNCTION_START) :], self._ram)
+        vars(module)["kernel"] = self._core.call
+
+    def _array(self, code: str, items: Any) -> memoryview:
+        """The one array that is made from a range is the arena, which has to lie in the core's memory."""
+        if isinstance(items, range):
+            return self._core.memory[: 4 * len(items)].cast("i")
+        return memoryview(struct.pack(f"{len(items)}{code}", *items)).cast("i")
+
+    def _bytes_at(self, address: int, size: int) -> memoryview:
+        return self._core.memory[address - MEMORY_ADDRESS :][:size]
+
+
+@lru_cache
+def _compiled(name: str) -> CodeType:
+    return compile(device_source(name), f"{HOME}/{name}.py", "exec")

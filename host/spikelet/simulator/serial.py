@@ -1,0 +1,34 @@
+"""A simulated board behind pyserial's interface, in this process."""
+
+from typing import get_args
+
+from spikelet.errors import SpikeletError
+from spikelet.simulator.core import Cpu
+from spikelet.simulator.device import Device
+
+
+class SimulatedSerial:
+    """The board has always finished by the time a write returns, so a short read never has to wait."""
+
+    timeout: float | None = None
+
+    def __init__(self, cpu: str = "m0plus") -> None:
+        known = [name for name in get_args(Cpu) if name == cpu]
+        if not known:
+            raise SpikeletError(f"The simulator has no CPU {cpu!r}. Choose from {', '.join(get_args(Cpu))}.")
+        self.device = Device(known[0])
+
+    def write(self, data: bytes) -> int:
+        self.device.receive(data)
+        return len(data)
+
+    def read(self, size: int = 1) -> bytes:
+        received = bytes(self.device.sent[:size])
+        del self.device.sent[:size]
+        return received
+
+    def inWaiting(self) -> int:
+        return len(self.device.sent)
+
+    def close(self) -> None:
+        pass

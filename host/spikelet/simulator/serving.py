@@ -1,0 +1,56 @@
+"""A simulated board on a port that other programs can open."""
+
+import os
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+from spikelet.simulator.device import Device
+
+_READ_BYTES = 4096
+
+
+@contextmanager
+def virtual_port(device: Device, tcp_port: int | None = None) -> Iterator[tuple[str, Callable[[], None]]]:
+    """Yield the port's name, and a function that serves it for ever.
+
+    It is a pseudo-terminal, unless a `tcp_port` on loopback is asked for or the system has none.
+    """
+    with ExitStack() as stack:
+        if tcp_port is None and hasattr(os, "openpty"):
+            import tty
+
+            ours, theirs = os.openpty()
+            for end in ours, theirs:
+                stack.callback(os.close, end)
+            tty.setraw(theirs)
+            yield os.ttyname(theirs), partial(_serve_terminal, device, ours)
+        else:
+            server = stack.enter_context(socket.create_server(("127.0.0.1", tcp_port or 0)))
+            yield f"socket://127.0.0.1:{server.getsockname()[1]}", partial(_serve_sockets, device, server)
+
+
+def _serve_terminal(device: Device, terminal: int) -> None:
+    import select
+
+    os.set_blocking(terminal, False)
+    while select.select([terminal], [], []):
+        with suppress(BlockingIOError):
+            _answer(device, os.read(terminal, _READ_BYTES), partial(os.write, terminal))
+
+
+def _serve_sockets(device: Device, server: socket.socket) -> None:
+    while True:
+        with server.accept()[0] as client, suppress(OSError):
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while received := client.recv(_READ_BYTES):
+                _answer(device, received, client.sendall)
+
+
+def _answer(device: Device, received: bytes, write: Callable[[bytes], object]) -> None:
+    """As on a real board, what nobody reads is lost."""
+    device.receive(received)
+    sent = bytes(device.sent)
+    device.sent.clear()
+    write(sent)
