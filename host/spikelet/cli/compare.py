@@ -9,6 +9,7 @@ import typer
 
 from spikelet.cli import training_options as shared
 from spikelet.cli.data_options import Picks, picking_data
+from spikelet.cli.options import DataFile, SimulatedCpu
 from spikelet.cli.output import Json, say, show, table, working
 from spikelet.cli.train import METRICS, describe
 from spikelet.cli.training_options import parse_bits, parse_number
@@ -21,16 +22,14 @@ if TYPE_CHECKING:
 
 @picking_data
 def compare(
-    data: shared.Data,
+    data: DataFile,
     picks: Picks,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the best that fits here.")
     ] = None,
     max_ram: Annotated[str | None, typer.Option(metavar="32K", help="The most RAM a model may take.")] = None,
     decoders: Annotated[str | None, typer.Option(metavar="A,B", help="Try only these.")] = None,
-    cpu: Annotated[
-        str, typer.Option(metavar="m0plus|m4", help="Count cycles and RAM for this CPU.")
-    ] = "m0plus",
+    cpu: SimulatedCpu = "m0plus",
     jobs: Annotated[int, typer.Option(help="Processes to use; -1 is one for each core.")] = -1,
     drop_channels: shared.Dropped = None,
     bits: shared.BitsText = "auto",

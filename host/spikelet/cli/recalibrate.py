@@ -8,6 +8,7 @@ import typer
 
 from spikelet.cli import training_options as shared
 from spikelet.cli.data_options import Picks, picking_data
+from spikelet.cli.options import DataFile, ModelFile
 from spikelet.cli.output import Json, say, show, working
 from spikelet.files import refuse_overwriting
 
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 
 @picking_data
 def recalibrate(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model to bring up to date.")],
-    data: shared.Data,
+    model: ModelFile,
+    data: DataFile,
     picks: Picks,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL2", help="The .spk file to write.")],
     unlabelled: Annotated[

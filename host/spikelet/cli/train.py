@@ -8,6 +8,7 @@ import typer
 
 from spikelet.cli import training_options as shared
 from spikelet.cli.data_options import Picks, picking_data
+from spikelet.cli.options import DataFile
 from spikelet.cli.output import Json, say, show, working
 from spikelet.cli.training_options import VALIDATION, parse_bits, parse_number
 from spikelet.files import refuse_overwriting
@@ -28,7 +29,7 @@ def _feature(flag: str, metavar: str | None, text: str) -> Any:
 
 @picking_data
 def train(
-    data: shared.Data,
+    data: DataFile,
     picks: Picks,
     decoder: Annotated[
         str,

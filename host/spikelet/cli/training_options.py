@@ -1,7 +1,6 @@
 """The options that `train`, `compare` and `recalibrate` share, and how their text is read."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -10,7 +9,6 @@ from spikelet.errors import SpikeletError
 
 VALIDATION = "Validation"
 
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A recording.", show_default=False)]
 BitsText = Annotated[
     str,
     typer.Option("--bits", metavar="auto|8|16", help="auto is the cheapest that keeps the precision budget."),

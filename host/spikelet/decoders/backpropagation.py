@@ -6,21 +6,10 @@ scikit-learn's networks have neither shared weights nor dropout, and noisy spike
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
-from scipy.special import expit
 
 from spikelet.arrays import Array
-
-Activation = Literal["relu", "tanh", "sigmoid"]
-
-# Each function, and its slope in terms of its own output.
-ACTIVATIONS: dict[Activation, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
-    "relu": (lambda x: np.maximum(x, 0), lambda y: y > 0),
-    "tanh": (np.tanh, lambda y: 1 - y * y),
-    "sigmoid": (expit, lambda y: y * (1 - y)),
-}
 
 
 @dataclass(frozen=True)
@@ -30,7 +19,7 @@ class Network:
     projection: Array | None
     weights: list[Array]
     biases: list[Array]
-    activation: Activation
+    relu: bool  # or else tanh
 
     @classmethod
     def random(
@@ -38,7 +27,7 @@ class Network:
         shape: tuple[int, int],
         features: int | None,
         sizes: list[int],
-        activation: Activation,
+        relu: bool,
         generator: np.random.Generator,
     ) -> "Network":
         def matrix(inputs: int, outputs: int) -> Array:
@@ -47,7 +36,7 @@ class Network:
         lags, channels = shape
         weights = [matrix(*pair) for pair in pairwise([lags * (features or channels), *sizes])]
         biases = [np.zeros(size, np.float32) for size in sizes]
-        return cls(matrix(channels, features) if features else None, weights, biases, activation)
+        return cls(matrix(channels, features) if features else None, weights, biases, relu)
 
     @property
     def parameters(self) -> list[Array]:
@@ -59,7 +48,9 @@ class Network:
         layers = [(flat if self.projection is None else flat @ self.projection).reshape(len(inputs), -1)]
         for weights, bias in zip(self.weights, self.biases, strict=True):
             sums = layers[-1] @ weights + bias
-            layers.append(sums if weights is self.weights[-1] else ACTIVATIONS[self.activation][0](sums))
+            if weights is not self.weights[-1]:
+                sums = np.maximum(sums, 0) if self.relu else np.tanh(sums)
+            layers.append(sums)
         return layers
 
     def gradients(self, inputs: Array, layers: list[Array], error: Array) -> list[Array]:
@@ -72,7 +63,7 @@ class Network:
             if index or self.projection is not None:
                 error = error @ self.weights[index].T
             if index:
-                error *= ACTIVATIONS[self.activation][1](layers[index])
+                error *= layers[index] > 0 if self.relu else 1 - layers[index] ** 2
         if self.projection is None:
             return weights + biases
         channels, features = self.projection.shape

@@ -2,25 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 from scipy.special import softmax
 
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler.graph import Affine, Function, History, Operation
-from spikelet.decoders.backpropagation import ACTIVATIONS, Activation, Network, descend
+from spikelet.decoders.backpropagation import Network, descend
 from spikelet.decoders.base import Classifier, Regressor, inner_folds, known, whole_number
 from spikelet.decoders.ridge import MAX_HISTORY, usual_history
 from spikelet.decoders.scaling import Spread, blocks
 from spikelet.errors import ModelError
 
+Activation = Literal["relu", "tanh", "sigmoid"]
+
 MAX_UNITS = 1024
 _BATCH = 128
 _FEWEST_STEPS = 2000
 _RATE = 0.005
-_DECAY = 0.3
-_DROPOUTS = (0.02, 0.1, 0.3)
+_RESTRAINTS = ((0.3, 0.3), (0.02, 0.3), (0.1, 1.0), (0.2, 3.0))  # dropout and decay; the safest first
+_FEWEST_HELD = 50  # frames to choose among those by
 _FEWEST_DROPPED = 8  # channels; with fewer, each may be the only one to carry what it does
 
 
@@ -28,8 +30,8 @@ class MLP(Regressor):
     """Channels projected to `projection` features, `history` bins of those, then `hidden` layers.
 
     The projection is learned with the rest, and keeps many channels and a long history small enough for a
-    board. Left as None, `history` suits the data, and `dropout`, the share of channels hidden from each
-    training example, is chosen by validation.
+    board. Left as None, `history` suits the data, and validation chooses the weights' `decay` and `dropout`,
+    the share of channels hidden from each training example.
     """
 
     def __init__(
@@ -39,6 +41,7 @@ class MLP(Regressor):
         projection: int = 12,
         activation: Activation = "relu",
         dropout: float | None = None,
+        decay: float | None = None,
         seed: int = 0,
     ) -> None:
         self.hidden = hidden
@@ -46,6 +49,7 @@ class MLP(Regressor):
         self.projection = projection
         self.activation = activation
         self.dropout = dropout
+        self.decay = decay
         self.seed = seed
 
     def _learn(self, rates: Array, targets: Floats, age: Ints) -> list[Operation]:
@@ -58,27 +62,31 @@ class MLP(Regressor):
         wanted = (targets - spread.mean) / spread.deviation
         lesson = _Lesson.of(self, rates, wanted, age, history, features if projected else None)
         steps = int(np.clip(len(frames) // 3, _FEWEST_STEPS, 10_000))
-        self.dropout_ = lesson.best_dropout(frames, frames[len(frames) * 4 // 5 :], _FEWEST_STEPS)
-        *front, last = lesson.operations(lesson.teach(frames, self.dropout_, steps))
+        self.dropout_, self.decay_ = lesson.best_restraint(
+            frames, frames[len(frames) * 4 // 5 :], _FEWEST_STEPS
+        )
+        *front, last = lesson.operations(lesson.teach(frames, self.dropout_, self.decay_, steps))
         assert isinstance(last, Affine)
         deviation = np.sqrt(spread.variance)
         return [*front, Affine(last.weights * deviation[:, None], last.bias * deviation + spread.mean)]
 
 
 class MLPClassifier(Classifier):
-    """`hidden` layers on one frame, trained on the cross-entropy. `dropout` is as in `MLP`."""
+    """`hidden` layers on one frame, trained on the cross-entropy. `dropout` and `decay` are as in `MLP`."""
 
     def __init__(
         self,
         hidden: Sequence[int] = (32,),
         activation: Activation = "relu",
         dropout: float | None = None,
+        decay: float | None = None,
         reject: float = 0.0,
         seed: int = 0,
     ) -> None:
         self.hidden = hidden
         self.activation = activation
         self.dropout = dropout
+        self.decay = decay
         self.reject = reject
         self.seed = seed
 
@@ -87,11 +95,11 @@ class MLPClassifier(Classifier):
         lesson = _Lesson.of(self, rates, np.eye(len(self.classes_))[codes], frames, 1, None)
         steps = int(np.clip(len(frames) // 3, 400, 4000))
         held = frames[inner_folds(codes)[0]] if inner_folds(codes) else frames[:0]
-        self.dropout_ = lesson.best_dropout(frames, held, steps // 2)
-        return lesson.operations(lesson.teach(frames, self.dropout_, steps))
+        self.dropout_, self.decay_ = lesson.best_restraint(frames, held, steps // 2)
+        return lesson.operations(lesson.teach(frames, self.dropout_, self.decay_, steps))
 
     def _settled(self) -> Self:
-        copy: Self = super()._settled().set_params(dropout=self.dropout_)
+        copy: Self = super()._settled().set_params(dropout=self.dropout_, decay=self.decay_)
         return copy
 
 
@@ -118,12 +126,10 @@ class _Lesson:
     ) -> Self:
         for units in settings.hidden:
             whole_number("The size of a hidden layer", units, 1, MAX_UNITS)
-        if settings.activation not in ACTIVATIONS:
-            raise ModelError(
-                f"activation must be one of {', '.join(ACTIVATIONS)}, not {settings.activation}."
-            )
-        if not 0 <= (settings.dropout or 0) < 1:
-            raise ModelError(f"dropout must be from 0 to below 1, not {settings.dropout}.")
+        if settings.activation not in get_args(Activation):
+            raise ModelError(f"activation must be relu, tanh or sigmoid, not {settings.activation}.")
+        if not (0 <= (settings.dropout or 0) < 1 and 0 <= (settings.decay or 0) <= 100):
+            raise ModelError("dropout must be from 0 to below 1, and decay from 0 to 100.")
         spread = Spread.of(rates)
         scaled = np.zeros((len(rates) + 1, rates.shape[1]), np.float32)
         for part in blocks(*rates.shape):
@@ -132,28 +138,28 @@ class _Lesson:
         lagged = np.where(age[:, None] >= lags, np.arange(len(rates))[:, None] - lags, -1)
         return cls(settings, spread, scaled, lagged, wanted.astype(np.float32), features)
 
-    def best_dropout(self, frames: Ints, held: Ints, steps: int) -> float:
-        if self.settings.dropout is not None:
-            return self.settings.dropout
-        if self.scaled.shape[1] < _FEWEST_DROPPED:
-            return 0.0
-        if len(held) < 50:  # too few to choose by, and so few that the strongest is needed
-            return _DROPOUTS[-1]
+    def best_restraint(self, frames: Ints, held: Ints, steps: int) -> tuple[float, float]:
+        dropout, decay = self.settings.dropout, self.settings.decay
+        if dropout is None and self.scaled.shape[1] < _FEWEST_DROPPED:
+            dropout = 0.0
+        pairs = [(a if dropout is None else dropout, b if decay is None else decay) for a, b in _RESTRAINTS]
+        if len(held) < _FEWEST_HELD or len(set(pairs)) == 1:
+            return pairs[0]
 
-        def held_out_error(dropout: float) -> float:
-            network = self.teach(np.setdiff1d(frames, held), dropout, steps)
+        def held_out_error(restraint: tuple[float, float]) -> float:
+            network = self.teach(np.setdiff1d(frames, held), *restraint, steps)
             batches = np.array_split(held, len(held) // _BATCH + 1)
             outputs = [network.forward(self.scaled[self.lagged[batch]])[-1] for batch in batches]
             return float(np.mean(self._error(np.vstack(outputs), held) ** 2))
 
-        return min(_DROPOUTS, key=held_out_error)
+        return min(dict.fromkeys(pairs), key=held_out_error)
 
-    def teach(self, frames: Ints, dropout: float, steps: int) -> Network:
+    def teach(self, frames: Ints, dropout: float, decay: float, steps: int) -> Network:
         settings, channels = self.settings, self.scaled.shape[1]
         generator = np.random.default_rng(settings.seed)
         sizes = [*settings.hidden, self.wanted.shape[1]]
         shape = self.lagged.shape[1], channels
-        network = Network.random(shape, self.features, sizes, settings.activation, generator)
+        network = Network.random(shape, self.features, sizes, settings.activation == "relu", generator)
 
         def gradients() -> list[Array]:
             batch = frames[generator.integers(len(frames), size=_BATCH)]
@@ -162,7 +168,7 @@ class _Lesson:
             layers = network.forward(inputs)
             return network.gradients(inputs, layers, self._error(layers[-1], batch) / _BATCH)
 
-        descend(network.parameters, gradients, steps, _RATE, _DECAY)
+        descend(network.parameters, gradients, steps, _RATE, decay)
         return network
 
     def operations(self, network: Network) -> list[Operation]:
@@ -179,7 +185,7 @@ class _Lesson:
             operations += [History(history, self.spread.mean)] if history > 1 else []
             operations.append(self.spread.repeated(history).unscaled(first.weights, first.bias))
         for layer in rest:
-            operations += [Function(network.activation), layer]
+            operations += [*_unit(self.settings.activation, layer.weights.shape[1]), layer]
         return operations
 
     def _error(self, outputs: Array, frames: Ints) -> Array:
@@ -187,3 +193,11 @@ class _Lesson:
         answers = softmax(outputs, axis=1) if isinstance(self.settings, MLPClassifier) else outputs
         error: Array = answers - self.wanted[frames]
         return error
+
+
+def _unit(activation: Activation, width: int) -> list[Operation]:
+    """Sigmoid units learn slowly, so they are trained as tanh, which is `2 * sigmoid(2 * x) - 1`."""
+    if activation != "sigmoid":
+        return [Function(activation)]
+    double = 2 * np.eye(width)
+    return [Affine(double, np.zeros(width)), Function("sigmoid"), Affine(double, -np.ones(width))]

@@ -52,6 +52,12 @@ def fit_tuning(rates: Array, movements: Floats, shape: Shape = "cosine") -> Tuni
     return _gaussian(rates, np.arctan2(movements[:, 1], movements[:, 0]), share)
 
 
+def as_movements(targets: Floats) -> Floats:
+    """The targets from their point of rest: zero for a velocity, the mean for what stays off to one side."""
+    spread = Spread.of(targets[known(targets)])
+    return targets - np.where(spread.mean**2 > spread.variance, spread.mean, 0)
+
+
 class PopulationVector(Regressor):
     """Each channel votes along its preferred direction, by its rate's rise over its depth of tuning.
 
@@ -63,7 +69,7 @@ class PopulationVector(Regressor):
         self.tuning = tuning
 
     def _learn(self, rates: Array, targets: Floats, age: Ints) -> list[Operation]:
-        self.tuning_ = curves = fit_tuning(rates, targets, self.tuning)
+        self.tuning_ = curves = fit_tuning(rates, as_movements(targets), self.tuning)
         votes = curves.preferred.T * curves.depth * Spread.of(rates).soft_gain ** 2
         usable = known(targets)
         sums, targets = series.multiply(rates, votes)[usable], targets[usable]

@@ -15,7 +15,8 @@ from spikelet.decoders.base import whole_number
 from spikelet.decoders.foreign import graph_of, graph_of_weights, steps_of
 from spikelet.decoders.ridge import MAX_HISTORY
 from spikelet.errors import DataError, ModelError
-from spikelet.recordings import Recording
+from spikelet.recordings import FrameFormat, Recording
+from spikelet.recordings.conforming import channel_order
 from spikelet.recordings.recording import Unit
 from spikelet.recordings.values import infer_unit, refuse_missing
 from spikelet.training.findings import with_findings
@@ -45,6 +46,7 @@ def compile(
     """
     recording = as_recording(calibration, unit, bin_s)
     if hasattr(decoder, "fit"):
+        recording = _in_fitted_order(recording, steps_of(decoder)[0])
         graph, name, steps = graph_of(decoder), name_of(decoder), steps_of(decoder)
         classes = classes or classes_of(decoder)
         takes = getattr(steps[0], "n_features_in_", recording.rates.shape[1])
@@ -70,7 +72,12 @@ def compile(
 
 
 def as_recording(data: Recording | Array, unit: Unit | None = None, bin_s: float | None = None) -> Recording:
-    recording = data if isinstance(data, Recording) else Recording(np.asarray(data))
+    if isinstance(data, Recording):
+        recording = data
+    else:
+        columns = tuple(getattr(data, "columns", ()))
+        named = columns and all(isinstance(name, str) for name in columns)
+        recording = Recording(np.asarray(data), channel_names=columns if named else None)
     rates = recording.rates
     if rates.ndim != 2 or not rates.size or rates.dtype.kind not in "biuf":
         raise DataError(
@@ -88,6 +95,16 @@ def as_recording(data: Recording | Array, unit: Unit | None = None, bin_s: float
 def classes_of(estimator: Any) -> list[Label] | None:
     classes = getattr(steps_of(estimator)[-1], "classes_", None)
     return None if classes is None else classes.tolist()
+
+
+def _in_fitted_order(recording: Recording, first_step: Any) -> Recording:
+    """An estimator that was fitted on a table knows its columns by name."""
+    if not hasattr(first_step, "feature_names_in_"):
+        return recording
+    names = tuple(first_step.feature_names_in_)
+    fitted = FrameFormat(len(names), names)
+    order = channel_order(recording.channel_names, recording.rates.shape[1], fitted, recording.source)
+    return replace(recording, rates=recording.rates[:, order], channel_names=names)
 
 
 def _rejecting(graph: Graph, reject: float) -> Graph:

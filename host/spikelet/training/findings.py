@@ -10,6 +10,7 @@ from spikelet.arrays import Array
 from spikelet.compiler import Model
 from spikelet.decoders import PCA, KMeans, fit_tuning
 from spikelet.decoders.base import known
+from spikelet.decoders.tuning import as_movements
 from spikelet.evaluation.fingerprint import fingerprint
 from spikelet.recordings import Recording
 from spikelet.training.channels import constant_channels, duplicate_channels
@@ -25,7 +26,7 @@ def with_findings(model: Model, steps: Sequence[Any], seen: Recording) -> Model:
     }
     arrays = fingerprint(seen) | Baseline.of(model.graph, seen).arrays()
     last = getattr(steps[-1], "decoder_", steps[-1]) if steps else None
-    for name in ("history", "penalty", "dropout", "cost"):
+    for name in ("history", "penalty", "dropout", "decay", "cost"):
         if isinstance(value := getattr(last, f"{name}_", None), int | float):
             facts["chosen"][name] = value
     if isinstance(last, KMeans):
@@ -53,7 +54,11 @@ def with_findings(model: Model, steps: Sequence[Any], seen: Recording) -> Model:
 
 def _tuning(seen: Recording, fitted: Any) -> dict[str, Array]:
     targets = seen.targets
-    if targets is None or targets.shape[1] not in (2, 3) or not targets[known(targets)].any():
+    if (
+        targets is None
+        or targets.shape[1] not in (2, 3)
+        or len(np.unique(targets[known(targets)][:: len(seen) // 1000 + 1], axis=0)) < 3
+    ):
         return {}
-    curves = vars(fitted or fit_tuning(seen.rates, targets))
+    curves = vars(fitted or fit_tuning(seen.rates, as_movements(targets)))
     return {f"tuning_{name}": values for name, values in curves.items() if values is not None}

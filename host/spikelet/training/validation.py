@@ -23,6 +23,7 @@ from spikelet.training.recipes import Task, name_of
 
 _FRAMES_TO_JUDGE = 100  # among fewer, one near tie would break the precision budget
 _LEAST_R2 = 0.01  # luck alone gives a little above 0
+_LUCK = 2.6  # standard errors: two, and more because folds share their training frames
 
 
 @dataclass(frozen=True)
@@ -130,8 +131,8 @@ class HeldOut:
         if not self.answered:
             return "no held-out frame reaches the confidence that --reject asks for"
         right = self.fixed_score / self.answered
-        luck = 1.64 * np.sqrt(self.baseline * (1 - self.baseline) / (self.frames * self.answered))
-        if right > self.baseline + luck:
+        luck = _LUCK * np.sqrt(self.baseline * (1 - self.baseline) / (self.frames * self.answered))
+        if right >= min(1, self.baseline + luck) > self.baseline:
             return None
         return (
             f"held-out accuracy is {right:.3f} on {self.frames:,} frames, within chance no better than "

@@ -1,0 +1,135 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import cluster, decomposition, ensemble, linear_model, neural_network, preprocessing, svm
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.pipeline import make_pipeline
+
+from populations import choosing, reaching
+from spikelet.compiler.precision import error_db
+from spikelet.decoders import CLASSIFIERS, MLP, OLE, MLPClassifier, Perceptron, PerceptronClassifier
+from spikelet.errors import DataError, ModelError
+from spikelet.training import compile
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+REACHING, CHOOSING = reaching(), choosing(300, depth=0.3)
+RATES = REACHING.rates
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [linear_model.Lasso(0.1)],
+        [preprocessing.StandardScaler(with_mean=False), "passthrough", linear_model.RidgeCV()],
+        [preprocessing.MinMaxScaler(), decomposition.PCA(4, whiten=True), linear_model.LinearRegression()],
+        [preprocessing.RobustScaler(), decomposition.FactorAnalysis(2), svm.SVR(kernel="linear")],
+        [decomposition.PCA(3), preprocessing.PolynomialFeatures(3), linear_model.Ridge()],
+        [preprocessing.PolynomialFeatures(interaction_only=True, include_bias=False), linear_model.Ridge()],
+        [preprocessing.FunctionTransformer(np.sqrt), preprocessing.MaxAbsScaler(), svm.LinearSVR()],
+        *(
+            [
+                neural_network.MLPRegressor(
+                    hidden_layer_sizes=(8, 4), activation=name, max_iter=20, random_state=0
+                )
+            ]
+            for name in ("relu", "tanh", "logistic", "identity")
+        ),
+    ],
+    ids=str,
+)
+def test_a_users_regression_pipeline_keeps_its_predictions(steps):
+    pipeline = make_pipeline(*steps).fit(RATES, REACHING.targets[:, 0])
+    model, expected = compile(pipeline, RATES), pipeline.predict(RATES)[:, None]
+    assert model.predict(RATES) == pytest.approx(expected)
+    assert error_db(expected, model.predict(RATES, fixed=True)) > 35
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [LinearDiscriminantAnalysis()],
+        [LinearDiscriminantAnalysis(), linear_model.LogisticRegression()],
+        [linear_model.RidgeClassifier()],
+        [preprocessing.StandardScaler(), svm.LinearSVC()],
+        [svm.SVC(kernel="linear")],
+        [decomposition.PCA(3), cluster.KMeans(4, random_state=0)],
+        [neural_network.MLPClassifier((8,), max_iter=30, random_state=0)],
+    ],
+    ids=str,
+)
+def test_a_users_classifier_keeps_its_answers(steps, classes):
+    data = CHOOSING[np.arange(300) % 3 < classes]
+    pipeline = make_pipeline(*steps).fit(data.rates, data.labels)
+    model, expected = compile(pipeline, data.rates), pipeline.predict(CHOOSING.rates)
+    assert (model.predict(CHOOSING.rates) == expected).all()
+    assert np.mean(model.predict(CHOOSING.rates, fixed=True) == expected) >= 0.99
+
+
+def test_a_pipeline_fitted_on_a_table_keeps_its_channel_names():
+    table = pd.DataFrame(RATES, columns=[f"unit_{n}" for n in range(12)])
+    pipeline = make_pipeline(preprocessing.StandardScaler(), linear_model.Ridge()).fit(
+        table, REACHING.targets
+    )
+    model = compile(pipeline, table[table.columns[::-1]])
+    assert model.format.names == tuple(table.columns)
+    assert model.predict(RATES) == pytest.approx(pipeline.predict(table))
+
+
+@pytest.mark.parametrize(
+    ("steps", "name"),
+    [
+        ([ensemble.RandomForestRegressor(2)], "RandomForestRegressor"),
+        ([svm.SVR()], "SVR"),
+        ([linear_model.PoissonRegressor()], "PoissonRegressor"),
+        ([preprocessing.Normalizer(), linear_model.Ridge()], "Normalizer"),
+        ([preprocessing.MinMaxScaler(clip=True), linear_model.Ridge()], "MinMaxScaler"),
+        ([cluster.KMeans(3), linear_model.Ridge()], "KMeans"),
+    ],
+)
+def test_an_unsupported_step_is_refused_by_name(steps, name):
+    with pytest.raises(ModelError, match=f"^{name} cannot be compiled"):
+        compile(make_pipeline(*steps).fit(RATES, RATES[:, 0]), RATES)
+
+
+def test_an_unfitted_model_and_a_wrong_width_are_refused():
+    with pytest.raises(ModelError, match="Call fit"):
+        compile(OLE(), RATES)
+    with pytest.raises(DataError, match="takes 2 channels, but the rates have 12"):
+        compile(np.ones((12, 2)), RATES)
+
+
+def test_bare_weights_compute_what_they_say():
+    generator = np.random.default_rng(0)
+    first, bias, second = (
+        generator.normal(size=(5, 24)),
+        generator.normal(size=5),
+        generator.normal(size=(3, 5)),
+    )
+    inputs = np.hstack([RATES, np.vstack([np.zeros(12), RATES[:-1]])])
+    expected = np.maximum(inputs @ first.T + bias, 0) @ second.T
+    assert compile([(first, bias), second], RATES, history=2).predict(RATES) == pytest.approx(expected)
+    labels = compile([(first, bias), second], RATES, history=2, classes=["a", "b", "c"]).predict(RATES)
+    assert (labels == np.array(["a", "b", "c"])[expected.argmax(axis=1)]).all()
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_two_neurons_decode_left_and_right(name):
+    rates = np.array([[75, 25], [25, 75]])
+    model = compile(CLASSIFIERS[name]().fit(rates, ["left", "right"]), rates, unit="hz")
+    answers = model.predict(np.array([[75, 25], [25, 75], [60, 40], [40, 60]]), fixed=True)
+    assert answers.tolist() == ["left", "right", "left", "right"]
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh", "sigmoid"])
+def test_an_mlp_learns_xor_and_a_perceptron_cannot(activation):
+    corners, xor = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), [0, 1, 1, 0]
+
+    def answers(decoder):
+        return (
+            compile(decoder.fit(corners, xor), corners).predict(corners, fixed=True).round().ravel().tolist()
+        )
+
+    assert answers(MLPClassifier(activation=activation)) == answers(MLP(activation=activation)) == xor
+    assert xor not in (answers(PerceptronClassifier()), answers(Perceptron()))
