@@ -79,7 +79,8 @@ class _ArrayRecorder:
             "lost": np.ones((), bool),
         }
         self._spools = {
-            name: stack.enter_context(tempfile.TemporaryFile(dir=draft.parent)) for name in self._blank
+            name: stack.enter_context(tempfile.TemporaryFile(dir=draft.parent))  # noqa: SIM115
+            for name in self._blank
         }
         lists = {"channel_names": format.names, "decoded_names": names, "decoded_classes": classes}
         self._fixed = _settings(format) | {name: values for name, values in lists.items() if values}

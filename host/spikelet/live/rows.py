@@ -16,7 +16,7 @@ from spikelet.recordings import FrameFormat, spelling
 from spikelet.recordings.catalog import Catalog
 from spikelet.recordings.choosing import choose
 from spikelet.recordings.clocks import regular_step, seconds, tick_s
-from spikelet.recordings.matrices import stated_unit, stated_width
+from spikelet.recordings.matrices import column_names, stated_unit, stated_width
 from spikelet.recordings.picks import Picks
 from spikelet.recordings.variables import Variable, held, name_key
 
@@ -37,7 +37,7 @@ def read_rows(file: TextIO, format: FrameFormat, picks: Picks, notes: list[str])
         cells = spelling.split(line, layout.delimiter)
         if len(cells) == 1 and name_key(cells[0]) == RESTART:
             table.gate.restart()
-        elif cells and not line.startswith("#"):
+        elif cells and not spelling.is_comment(line):
             try:
                 sample = table.admit(cells)
             except DataError:
@@ -82,7 +82,7 @@ class _Table:
         self._restart = self._place(choice.named("restart"))
         stated_s = stated_width(choice) or picks.file_bin_s or picks.bin_s
         unit = picks.unit or stated_unit(choice)
-        names = tuple(name.removeprefix("rates/") for name in choice.rates.parts) if layout.names else None
+        names = column_names(choice.rates.parts) if layout.names else None
         self.gate = Gate(format, SOURCE, len(self._rates), names, unit, stated_s)
         self._bin_s = stated_s or format.bin_s
         self._opening_s: list[float] = []
@@ -135,7 +135,8 @@ class _Table:
             )
             if step and self._bin_s and abs(step / self._bin_s - 1) > 0.25:
                 raise WrongInput(
-                    f"{SOURCE} has timestamps {step * 1000:g} ms apart, but was read as {self._bin_s * 1000:g} ms "
+                    f"{SOURCE} has timestamps {step * 1000:g} ms apart, "
+                    f"but was read as {self._bin_s * 1000:g} ms "
                     "bins. Give its width with --file-bin-ms, or ignore the timestamps with --time ''."
                 )
             self._bin_s = self._bin_s or step

@@ -39,6 +39,7 @@ WIDEST_BEHAVIOUR = 6  # columns: position and velocity in three dimensions
 _LEAST_VALUES = 500
 _BOOKKEEPING = {"frame", "bin", "index", "id", "restart", "bin_s", "bin_ms", "window_s", "unit", "column_0"}
 _RESERVED = _BOOKKEEPING.union(*USUAL_NAMES.values())
+_RECORDED_ANSWER = re.compile(r"decoded|saturated$|lost$")
 _NEURAL = re.compile(
     r"spike|spk|rate|count|neur|unit|cell|^(times?|ts|fr)$|^(ch|chan|channel|elec|sig|n|u)[\W_]*(\[|\*)"
 )
@@ -75,7 +76,7 @@ def rate_candidates(catalog: Catalog, taken: Collection[str], within: str = "") 
     found = [
         Candidate(v.name, (v.name,), width)
         for v in free
-        if (width := _width(v)) and _leaf(v.name) not in _RESERVED - {"time"}
+        if (width := _width(v)) and leaf(v.name) not in _RESERVED - {"time"}
     ]
     found += _families([v for v in free if len(v.extent) == 1 and v.kind == "numbers"], catalog.listed)
     if len(free) > 1:  # among other variables, an array needs the name or the size of rates
@@ -92,7 +93,7 @@ def sole_rates(catalog: Catalog, taken: Collection[str], within: str = "") -> st
         raise DataError(
             f"In {catalog.path}, the rates could be {listing(c.spec for c in found)}. Choose with --rates."
         )
-    if faulty := [v.fault for v in catalog.listed if v.fault and _NEURAL.search(_leaf(v.name))]:
+    if faulty := [v.fault for v in catalog.listed if v.fault and _NEURAL.search(leaf(v.name))]:
         raise DataError(f"In {catalog.path}, {faulty[0]}")
     raise DataError(
         f"{catalog.path} has no rates that can be found: no matrix of frames by channels and no spike times. "
@@ -113,9 +114,9 @@ def behaviour_candidates(catalog: Catalog, rates: Variable) -> list[Variable]:
         for v in catalog.listed
         if v.name not in rates.parts
         and v.kind != "other"
-        and _leaf(v.name)
-        not in {*_BOOKKEEPING, *USUAL_NAMES["time"], *USUAL_NAMES["trials"], "channel_names"}
-        and not _leaf(v.name).endswith("_time")
+        and leaf(v.name) not in {*_BOOKKEEPING, *USUAL_NAMES["time"], *USUAL_NAMES["trials"], "channel_names"}
+        and not leaf(v.name).endswith("_time")
+        and not _RECORDED_ANSWER.match(v.name)
         and (v.clock or (v.extent and max(v.extent) in lengths))
     ]
 
@@ -133,7 +134,7 @@ def lacks_behaviour(recording: Recording) -> DataError:
     )
 
 
-def _leaf(name: str) -> str:
+def leaf(name: str) -> str:
     return path_key(name).rpartition("/")[2]
 
 
@@ -148,7 +149,7 @@ def _width(variable: Variable) -> int:
 
 
 def _is_neural(candidate: Candidate) -> bool:
-    return bool(_NEURAL.search(_leaf(candidate.spec)))
+    return bool(_NEURAL.search(leaf(candidate.spec)))
 
 
 def _likely(found: list[Candidate]) -> list[Candidate]:

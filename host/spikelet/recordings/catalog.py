@@ -1,7 +1,7 @@
 """Finding in a file what an option names: `[FILE:]NAME[,NAME...]`, each a path, a pattern or a slice."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -88,6 +88,10 @@ class Catalog:
 
     def join(self, spec: str, members: list[Variable]) -> Variable:
         parts = tuple(name for member in members for name in member.parts or [member.name])
+        if repeated := [name for name, count in Counter(m.name for m in members).items() if count > 1]:
+            raise DataError(
+                f"In {self.path}, {spec} names {listing(repeated)} twice. Rename or leave out one."
+            )
         if len(members) > 1:
             return replace(_joined(spec, members), parts=parts)
         columns = members[0].columns or ((members[0].name,) if self.is_table else None)
@@ -112,7 +116,8 @@ class Catalog:
         if found := [variable for variable in found if variable.name not in taken]:
             return found if self.is_table else sorted(found, key=lambda variable: natural(variable.name))
         raise NotFound(
-            f"{self.path} has no {term!r} for {option}. It has {listing(v.name for v in self.listed) or 'nothing'}"
+            f"{self.path} has no {term!r} for {option}. "
+            f"It has {listing(v.name for v in self.listed) or 'nothing'}"
             f"; `spikelet inspect {self.path}` describes them."
         )
 
@@ -160,10 +165,14 @@ def _joined(spec: str, members: list[Variable]) -> Variable:
         return _joined_by_trial(spec, members)
     if any(member.kind == "list" or len(member.extent) > 2 for member in members):
         raise DataError(f"{listing(names)} cannot be put side by side. Pick one of them.")
+    fault = next(
+        (m.fault or f"{m.name} holds text, not numbers." for m in members if m.fault or m.kind == "text"),
+        None,
+    )
     shared = set.intersection(*(set(member.extent or (1,)) for member in members))
     vectors = all(len(member.extent) < 2 for member in members)
     if not shared and vectors:
-        return list_of(spec, [replace(member, fetch=member.numbers) for member in members], columns=names)
+        return list_of(spec, members, columns=names, fault=fault)
     if not shared:
         raise DataError(
             f"These differ in length: {listing(f'{m.name} ({shape_text(m.shape)})' for m in members)}."
@@ -183,7 +192,7 @@ def _joined(spec: str, members: list[Variable]) -> Variable:
         fetch=fetch,
         columns=names if vectors else None,
         time_axis=0,
-        fault=None,
+        fault=fault,
     )
 
 

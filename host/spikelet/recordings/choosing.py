@@ -31,7 +31,7 @@ class Choice:
 
     def named(self, *names: str) -> Variable | None:
         """A variable by one of its usual names, near the rates."""
-        found = self.catalog.named(names, self.rates.parts[0])
+        found = self.catalog.named(names, "" if self.catalog.is_table else self.rates.parts[0])
         return None if found is None or found.name in self.rates.parts else found
 
     def find(self, name: str, option: str) -> Variable:
@@ -109,7 +109,11 @@ def _choose_rates(choice: Choice, remembered: Picks) -> str:
     taken = {name for variable in choice.roles.values() for name in variable.parts}
     spec = choice.picks.specs.get("rates")
     if not spec:
-        by_name = [",".join(like.names)] if like and like.names and catalog.is_table else []
+        by_name = (
+            [",".join(like.names)]
+            if like and like.names and catalog.is_table and not catalog.inside("rates")
+            else []
+        )
         spec = next(
             (s for s in (*by_name, remembered.specs.get("rates"), "rates") if s and _exists(catalog, s)), None
         )
@@ -143,8 +147,8 @@ def _usual(choice: Choice, role: str) -> Variable | None:
     catalog = choice.catalog
     if found := choice.named(*USUAL_NAMES[role]):
         # A matrix or a count under such a name is something else.
-        fits = role in BEHAVIOUR or len(found.extent) == 1 and not (role == "trials" and found.pieces)
-        return catalog.join(found.name, [found]) if fits else None
+        is_vector = 1 in (len(found.shape), len(found.extent)) and not (role == "trials" and found.pieces)
+        return catalog.join(found.name, [found]) if role in BEHAVIOUR or is_vector else None
     if catalog.is_table and role in ("targets", "position"):
         columns = [v for v in catalog.listed if path_key(v.name).startswith((f"{role}_", f"{role}/"))]
         return catalog.join(role, columns) if columns else None

@@ -21,7 +21,7 @@ def seconds(variable: Variable) -> Floats:
     values = variable.numbers()
     if variable.pieces is not None:
         values = np.concatenate([piece.ravel() for piece in values])
-    return values.astype(float).ravel() * (tick_s(variable.name) or 1)
+    return np.asarray(values.ravel().astype(float) * (tick_s(variable.name) or 1))
 
 
 def regular_step(time_s: Floats) -> float | None:
@@ -51,7 +51,8 @@ def _from_text(variable: Variable) -> Floats:
     )
     if elapsed.isna().any():
         raise DataError(
-            f"{variable.name} has {text[elapsed.isna()].iloc[0]!r}, which is not seconds, an ISO 8601 date or "
+            f"{variable.name} has {text[elapsed.isna()].iloc[0]!r}, which is not seconds, "
+            "an ISO 8601 date or "
             "HH:MM:SS. Write it so, or ignore the timestamps with --time ''."
         )
-    return elapsed.dt.total_seconds().to_numpy()
+    return np.asarray(elapsed.dt.total_seconds(), dtype=float)

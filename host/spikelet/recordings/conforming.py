@@ -12,7 +12,8 @@ from spikelet.recordings.variables import listing, name_key
 
 GROSS = 4.0  # drift moves the level by less; Hz for counts, at up to 200 ms, by more
 FRAMES_TO_JUDGE = 10  # fewer could all be one artefact
-SPIKES_TO_JUDGE = 500  # a stretch in which fewer are expected could be a lull
+BURST_SPIKES = 100  # where about this few are expected, one burst moves the level as far
+LULL_SPIKES = 500  # and where fewer than this are, all could fall in a lull
 
 
 def conform(recording: Recording, format: FrameFormat, *, keep_finer: bool = False) -> Recording:
@@ -34,10 +35,10 @@ def conform(recording: Recording, format: FrameFormat, *, keep_finer: bool = Fal
     level = format.level
     if recording.bin_s is not None and format.bin_s is not None:
         factor = bins_per_frame(recording.bin_s, format.bin_s)
-        if not keep_finer or factor in (None, 1) or recording.windowed:
+        if not keep_finer or factor is None or factor == 1 or recording.windowed:
             recording = coarsen(recording, format.bin_s)
         elif format.unit == "counts":
-            level *= recording.bin_s / format.bin_s
+            level /= factor
     if not (unit_known and width_known):
         _refuse_other_level(recording, format, level)
     return recording
@@ -107,8 +108,10 @@ def _refuse_other_level(recording: Recording, format: FrameFormat, expected: flo
     if len(recording) < FRAMES_TO_JUDGE or not expected:
         return
     ratio = typical_level(recording.rates) / expected
-    could_be_lull = format.unit == "counts" and expected * recording.rates.size < SPIKES_TO_JUDGE
-    if ratio > GROSS or (0 < ratio < 1 / GROSS and not could_be_lull):
+    per_value = {"counts": 1.0, "hz": recording.bin_s, None: None}[format.unit]
+    spikes = expected * per_value * recording.rates.size if per_value else 10 * len(recording)
+    gross = GROSS * (1 + BURST_SPIKES / spikes)
+    if ratio > gross or (0 < ratio < 1 / gross and spikes > LULL_SPIKES):
         unit = {"counts": "spike counts", "hz": "Hz", None: "values"}[format.unit]
         bins = f" in {format.bin_s * 1000:g} ms bins" if format.bin_s else ""
         way_out = (

@@ -76,7 +76,8 @@ class Grid:
             or "no timestamps for it"
         )
         raise DataError(
-            f"{variable.name} is {shape_text(values.shape)}, but {source} has {has}. It needs a value for each "
+            f"{variable.name} is {shape_text(values.shape)}, but {source} has {has}. "
+            "It needs a value for each "
             "frame or trial, or timestamps of its own (--time, beside spike times)."
         )
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from spikelet.errors import DataError
 from spikelet.files import PathLike
-from spikelet.recordings.candidates import behaviour_candidates, is_spike_list, rate_candidates
+from spikelet.recordings.candidates import behaviour_candidates, is_spike_list, leaf, rate_candidates
 from spikelet.recordings.catalog import Catalog, path_key
 from spikelet.recordings.choosing import Choice, choose
 from spikelet.recordings.picks import Options, Picks
 from spikelet.recordings.reading import read
-from spikelet.recordings.spikes import spike_list
+from spikelet.recordings.spike_tables import spike_list
 from spikelet.recordings.variables import Shape, Variable, shape_text
 
 _CLASS_NAME = re.compile(r"label|cond|class|type|dir|target|choice|stim|column$")
@@ -60,7 +60,8 @@ def inspect(path: PathLike, **options: Unpack[Options]) -> Contents:
     )
     if decoder == "kmeans":
         notes += (
-            "No behaviour was found, so these frames can only be clustered. --targets or --labels names some, here or in another file.",
+            "No behaviour was found, so these frames can only be clustered. "
+            "--targets or --labels names some, here or in another file.",
         )
     words = ["spikelet", "train", str(path)]
     for name, value in options.items():
@@ -83,9 +84,9 @@ def _type(variable: Variable) -> str:
 
 def _suggest(catalog: Catalog, given: Options) -> Options:
     options = given.copy()
-    if "rates" not in options and not catalog.named(["rates"]) and not catalog.inside("rates"):
-        if found := rate_candidates(catalog, ()):
-            options["rates"] = max(found, key=lambda candidate: candidate.width).spec
+    needs_no_option = catalog.named(["rates"]) or catalog.inside("rates")
+    if "rates" not in options and not needs_no_option and (found := rate_candidates(catalog, ())):
+        options["rates"] = max(found, key=lambda candidate: candidate.width).spec
     choice = choose(catalog, Picks.parse(options), None, behaviour=True)
     spikes = spike_list(choice)
     choice.roles["rates"] = spikes or choice.rates
@@ -100,12 +101,10 @@ def _suggest(catalog: Catalog, given: Options) -> Options:
 
 
 def _suggest_behaviour(choice: Choice) -> Options:
-    offered = [
-        v for v in behaviour_candidates(choice.catalog, choice.rates) if not v.name.startswith("decoded")
-    ]
+    offered = behaviour_candidates(choice.catalog, choice.rates)
     numeric = [v for v in offered if v.kind != "text" and not is_spike_list(v)]
     for hint in (r"vel|(^|/)v_?[xyz]$", "pos|kin|cursor|hand"):
-        if found := [v.name for v in numeric if re.search(hint, path_key(v.name).rpartition("/")[2])]:
+        if found := [v.name for v in numeric if re.search(hint, leaf(v.name))]:
             siblings = [name for name in found if name[:-1] == found[0][:-1]]  # vel_x and vel_y
             return {"targets": ",".join(siblings)}
     classes = [v for v in offered if not v.clock and v.pieces is None and len(v.extent) == 1]

@@ -29,8 +29,6 @@ def read_matrix(choice: Choice) -> tuple[Recording, Grid]:
             f"of {MAX_CHANNELS:,}. Check --time-axis, or pick fewer with --rates."
         )
     values = variable.numbers()
-    if values.dtype.kind == "c":
-        raise DataError(f"In {choice.catalog.path}, {variable.name} has complex numbers. Pick real rates.")
     pieces = zip(values if variable.pieces else [values], shapes, strict=True)
     matrices = [narrowed(np.moveaxis(piece.reshape(shape), axis, 0)) for piece, shape in pieces if piece.size]
     rates = np.concatenate(matrices) if variable.pieces else matrices[0]
@@ -149,7 +147,8 @@ def _timing(choice: Choice, rows: int) -> tuple[Floats | None, float | None]:
         width = width or picks.file_bin_s or (meant if agrees else None)
         if width is None:
             raise DataError(
-                f"In {path}, {time.name} steps by {step:g}, which is too long for seconds. Give the file's bin "
+                f"In {path}, {time.name} steps by {step:g}, which is too long for seconds. "
+                "Give the file's bin "
                 f"width with --file-bin-ms, or rename it {time.name}_ms."
             )
         time_s = time_s * (width / step)
@@ -162,9 +161,16 @@ def _timing(choice: Choice, rows: int) -> tuple[Floats | None, float | None]:
     return time_s, width or declared
 
 
+def column_names(columns: tuple[str, ...]) -> tuple[str, ...] | None:
+    """Channels' names from their columns', which in a recorded stream are rates/NAME or rates/PLACE."""
+    if all(name in (f"rates/{place}", f"column_{place}") for place, name in enumerate(columns)):
+        return None
+    return tuple(name.removeprefix("rates/") for name in columns)
+
+
 def _channel_names(choice: Choice, count: int) -> tuple[str, ...] | None:
     if choice.rates.columns:
-        return tuple(name.removeprefix("rates/") for name in choice.rates.columns)
+        return column_names(choice.rates.columns)
     names = choice.named("channel_names")
     return tuple(as_text(names.load().ravel()).tolist()) if names and names.extent == (count,) else None
 

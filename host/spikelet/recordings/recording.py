@@ -80,8 +80,8 @@ class Recording:
 
 def spread_sample(rates: Array) -> Floats:
     """A few thousand frames from all over the recording: enough to tell its unit and level."""
-    sample = rates[:: max(1, len(rates) // 2000)].astype(float)
-    return sample[np.isfinite(sample).all(axis=1)]
+    sample: Floats = rates[:: max(1, len(rates) // 2000)].astype(float)
+    return sample.compress(np.isfinite(sample).all(axis=1), axis=0)
 
 
 def typical_level(rates: Array) -> float:

@@ -50,6 +50,11 @@ def is_number(cell: str) -> bool:
         return False
 
 
+def is_comment(line: str) -> bool:
+    """A spreadsheet's #N/A or #DIV/0! in the first column does not make one."""
+    return line.startswith("#") and not re.match(r"#(N/A|[A-Z/0]+[!?]|#+\s*[,;\t])", line)
+
+
 def decimal_mark(cells: list[str], delimiter: str) -> str:
     """The mark in the first number that can be read only one way."""
     for cell in cells:
@@ -93,12 +98,13 @@ def find_layout(lines: Iterator[str], numbers: int, width: int, source: str) -> 
     above: list[str] = []
     for line in lines:
         delimiter = delimiter_of(line)
-        cells = [] if line.startswith("#") else split(line, delimiter)
+        cells = [] if is_comment(line) else split(line, delimiter)
         count = sum(map(is_number, cells))
-        if count and not _is_numbered_header(cells):
+        wordless = count == sum(map(bool, cells))
+        has_value = wordless or any(is_number(cell) and cell.casefold() not in _MISSING for cell in cells)
+        if count and has_value and not _is_numbered_header(cells):
             header = _header(above, delimiter, max(width, len(cells)))
-            wordless = count == sum(map(bool, cells)) and 2 * len(cells) > width
-            if 2 * count > numbers or wordless or header:
+            if header or 2 * count > numbers or (wordless and count > 1):
                 return Layout(delimiter, header, len(above)), line
         above.append(line)
         if len(above) > MAX_PREAMBLE:
@@ -119,8 +125,5 @@ def _is_numbered_header(cells: list[str]) -> bool:
     if len(numbers) < 6 or not all(cell.isdecimal() and len(cell) < 10 for cell in numbers):
         return False
     steps = {int(after) - int(before) for before, after in pairwise(numbers)}
-    return (
-        min(steps) > 0
-        if len(numbers) >= 12 and len(numbers) < len(cells)
-        else steps == {1} and int(numbers[0]) < 2
-    )
+    among_names = 12 <= len(numbers) < len(cells) and min(steps) > 0
+    return among_names or (steps == {1} and int(numbers[0]) < 2)

@@ -6,14 +6,13 @@ import numpy as np
 
 from spikelet.arrays import Array, Bools, Floats
 from spikelet.errors import DataError
-from spikelet.recordings.candidates import SPIKE_OWNERS, SPIKE_TIMES, behaviour_candidates, is_spike_list
-from spikelet.recordings.catalog import natural, path_key
+from spikelet.recordings.candidates import behaviour_candidates
 from spikelet.recordings.choosing import BEHAVIOUR, Choice
 from spikelet.recordings.clocks import seconds, slack, tick_s
 from spikelet.recordings.grid import Grid
 from spikelet.recordings.recording import MAX_CHANNELS, Recording
-from spikelet.recordings.values import are_counts, as_classes, narrowed
-from spikelet.recordings.variables import Variable, list_of, held, listing, refuse_huge
+from spikelet.recordings.values import are_counts, narrowed
+from spikelet.recordings.variables import listing, refuse_huge
 
 QUIET_S = 1.0  # a population may be silent this long and still have been recorded
 
@@ -45,48 +44,12 @@ class Trains:
         return kept
 
 
-def spike_list(choice: Choice) -> Variable | None:
-    """The rates as a list of each unit's times, if they are that or a table of times and units."""
-    rates = choice.rates
-    if is_spike_list(rates):
-        return rates
-    if rates.pieces or len(rates.extent) != 2 or 2 not in rates.extent:
-        return None
-    if len(rates.parts) == 2:
-        pair = [choice.catalog.pick(name, "--rates") for name in rates.parts]
-    else:
-        matrix = rates.numbers().squeeze()
-        pair = [held(rates.name, column) for column in (matrix.T if matrix.shape[1] == 2 else matrix)]
-    for times, owners in (pair, pair[::-1]):
-        leaves = [path_key(variable.name).rpartition("/")[2] for variable in (times, owners)]
-        named = leaves[0] in SPIKE_TIMES and leaves[1] in SPIKE_OWNERS
-        if times.kind != "numbers" or not (named or owners.kind == "text" or are_counts(owners.load())):
-            continue
-        if not named and are_counts(times.numbers()):
-            continue
-        ids, missing = as_classes(owners.load().ravel())
-        order = np.argsort(ids, kind="stable")
-        units, firsts = np.unique(ids[order], return_index=True)
-        trains = np.split(times.numbers().ravel()[order], firsts[1:])
-        if named or (len(units) <= MAX_CHANNELS and all((np.diff(train) >= 0).all() for train in trains)):
-            if missing.any():
-                raise DataError(
-                    f"In {choice.catalog.path}, spike {missing.argmax() + 1} has no {owners.name}."
-                )
-            by_name = sorted(
-                zip((f"unit {unit}" for unit in units), trains, strict=True), key=lambda u: natural(u[0])
-            )
-            members = [held(name, train) for name, train in by_name]
-            return list_of(times.name, members, columns=tuple(m.name for m in members), parts=rates.parts)
-    return None
-
-
 def read_trains(choice: Choice) -> Trains:
     variable, path = choice.rates, choice.catalog.path
     if choice.picks.unit == "hz":
         raise DataError(f"{path} has spike times, which are counted. Leave out --unit hz.")
     names = variable.columns or tuple(f"cell {place + 1}" for place in range(variable.shape[0]))
-    times = {}
+    times: dict[str, Floats] = {}
     for name, piece in zip(names, variable.numbers(), strict=True):
         flat = piece.ravel().astype(float)
         times[name if name not in times else f"{name} ({len(times)})"] = np.sort(flat[np.isfinite(flat)])
@@ -151,13 +114,14 @@ def bin_spikes(choice: Choice, trains: Trains) -> tuple[Recording, Grid]:
             choice.notes.append(
                 f"{decoded.name} has no timestamps, so it was read as one row per bin from time 0."
             )
-            own = clock = np.arange(rows) * width
+            own = clock = np.arange(rows, dtype=float) * width
         if own is not None and np.isfinite(own).any():
             begins, ends = np.nanmin(own), np.nanmax(own)
             start, stop = max(begins, first - QUIET_S), min(ends, last + QUIET_S)
             if start > stop or ends - begins > 100 * (last - first + QUIET_S):
                 raise DataError(
-                    f"In {path}, the spikes run from {first:g} to {last:g} s but {decoded.name} from {begins:g} "
+                    f"In {path}, the spikes run from {first:g} to {last:g} s but {decoded.name} from "
+                    f"{begins:g} "
                     f"to {ends:g} s. Put both on one clock, in seconds."
                 )
     ends_s = np.array([start, stop])

@@ -77,7 +77,8 @@ def window_bins(choice: Choice, recording: Recording, grid: Grid) -> tuple[Recor
     if window is None:
         if len(set(lengths[lengths > 0])) != 1:
             raise DataError(
-                f"In {path}, trials have {min(lengths, default=0)} to {max(lengths, default=0)} bins, so their "
+                f"In {path}, trials have {min(lengths, default=0)} to {max(lengths, default=0)} bins, "
+                "so their "
                 "counts cannot be compared. Choose a window with --window-ms FROM,TO"
                 + ("." if bin_s else ", and give the bins' width with --bin-ms.")
             )
@@ -124,7 +125,16 @@ def _events(choice: Choice) -> Floats:
         raise DataError(
             f"The terms of --align {choice.picks.align} differ in length. Each needs a time per trial."
         )
-    return np.asarray(sum(terms))
+    events = np.asarray(sum(terms))
+    table = choice.catalog.named(["intervals/trials/start_time"])
+    if table and table.shape == events.shape and len(known := events[np.isfinite(events)]) > 3:
+        starts = seconds(table)
+        if np.ptp(known) < 0.25 * (np.nanmax(starts) - np.nanmin(starts)) * len(known) / len(events):
+            raise DataError(
+                f"In {choice.catalog.path}, {choice.picks.align} hardly moves from trial to trial, so it is "
+                f"timed from each trial's start. Use --align start_time+{choice.picks.align}."
+            )
+    return events
 
 
 def _trial_rows(grid: Grid) -> tuple[Array, Array]:
@@ -161,7 +171,8 @@ def _usable_trials(choice: Choice, usable: Bools) -> Array:
     why = "the event is missing or the window was not all recorded"
     if not usable.any():
         raise DataError(
-            f"In every trial of {choice.catalog.path}, {why}. Check --window-ms, and that --align is in seconds."
+            f"In every trial of {choice.catalog.path}, {why}. Check --window-ms, "
+            "and that --align is in seconds."
         )
     if not usable.all():
         choice.notes.append(f"Left out {(~usable).sum()} of {len(usable)} trials, in which {why}.")

@@ -51,7 +51,10 @@ class Variable:
             raise DataError(self.fault or f"{self.name} holds {self.dtype} values, which cannot be used.")
         values = sum(math.prod(shape) for shape in self.pieces or [self.shape])
         refuse_huge(self.name, values, self.dtype.itemsize)
-        return self.fetch()
+        loaded = self.fetch()
+        if loaded.dtype.kind == "c":  # which a MATLAB file's directory does not show
+            raise DataError(f"{self.name} has complex numbers. Pick real ones.")
+        return loaded
 
     def numbers(self) -> Array:
         if self.fault or self.kind == "text":

@@ -1,5 +1,6 @@
 """Plain HDF5: every dataset by its path, and attributes such as `bin_s` beside them."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,7 +8,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from spikelet.arrays import Array
+from spikelet.errors import DataError
 from spikelet.recordings.variables import Variable, fields, held, list_of, refuse_many, unusable
+
+_UNWRITTEN = "declares values that were never written, which HDF5 would give as zeros. Save it again."
 
 
 def variables(path: Path, stack: ExitStack) -> Iterator[Variable]:
@@ -21,17 +26,21 @@ def variables(path: Path, stack: ExitStack) -> Iterator[Variable]:
             yield held(f"{name}/{key}".lstrip("/"), np.asarray(value), listed=not name)
 
 
-def dataset(name: str, node: h5py.Dataset) -> Variable:
+def dataset(name: str, node: h5py.Dataset, *, gaps_are_zeros: bool = False) -> Variable:
+    def fetch() -> Array:
+        chunks = math.prod(math.ceil(n / each) for n, each in zip(shape, node.chunks or (), strict=False))
+        if node.chunks and not gaps_are_zeros and node.id.get_num_chunks() < chunks:
+            raise DataError(f"{name} {_UNWRITTEN}")
+        return np.asarray(node[()])
+
     shape = node.shape or ()
     if node.external or node.is_virtual:
         return unusable(name, shape, "keeps its values in other files. Save them in this one.")
     if node.shape is None or (node.size and not node.id.get_storage_size()):
-        return unusable(
-            name, shape, f"declares {node.size or 0:,} values, but none was written. Save it again."
-        )
+        return unusable(name, shape, _UNWRITTEN)
     if node.dtype.kind == "O" and not h5py.check_string_dtype(node.dtype):
         if h5py.check_vlen_dtype(node.dtype) is None or len(shape) != 1:
             return unusable(name, shape, "holds references. Pick what they refer to.")
         refuse_many(name, node.size)
         return list_of(name, [held(name, row) for row in node[()]])
-    return Variable(name, shape, node.dtype, lambda: np.asarray(node[()]))
+    return Variable(name, shape, node.dtype, fetch)

@@ -97,7 +97,7 @@ def _from_hdf5(name: str, node: Any, seen: set[Any]) -> _Node:
             return unusable(name, (), "refers to itself. Save it again.")
         seen.add(node.id)
         return _container_hdf5(name, node, seen)
-    stored = dataset(name, node)
+    stored = dataset(name, node, gaps_are_zeros=True)  # as they are to MATLAB, in an array grown on disk
     if kind == "char":
         rows = np.atleast_2d(stored.load().T).astype("<u2", order="C")
         return held(name, np.array([row.tobytes().decode("utf-16-le", "replace") for row in rows]))

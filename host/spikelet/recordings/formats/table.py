@@ -29,7 +29,7 @@ def variables(path: Path, stack: ExitStack) -> Iterator[Variable]:
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     names = dict(enumerate(layout.names or ()))
-    filled = [place for place in table if names.get(place) or table[place].notna().any()]
+    filled = [place for place in range(table.shape[1]) if names.get(place) or table[place].notna().any()]
     if names and max(filled) >= len(names):
         raise DataError(
             f"{path} has {len(names)} names in its header but rows of {max(filled) + 1} values. "
@@ -63,7 +63,7 @@ def _head(path: Path) -> list[str]:
 
 
 def _layout(path: Path, head: list[str]) -> Layout:
-    written = [line for line in head if line.strip(" \t\n,;") and not line.startswith("#")]
+    written = [line for line in head if line.strip(" \t\n,;") and not spelling.is_comment(line)]
     if not written:
         raise DataError(f"{path} is empty.")
     rows = [spelling.split(line, spelling.delimiter_of(line)) for line in written[len(written) // 2 :][-15:]]
