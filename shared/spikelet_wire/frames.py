@@ -30,6 +30,7 @@ PACKET_BYTES = 64  # of USB, and the most that a board waits for in one read
 
 # A ticket is a frame's sequence number. It is not sent, but seeds the CRC of the frame and of its answer.
 TICKET_MASK = (1 << 28) - 1
+TICKET_STEP = 1
 OUTPUT_SEPTETS = 3
 MAX_SATURATED = 127
 
@@ -40,6 +41,10 @@ TUNE = 2
 DESCRIBE = 3
 NUMBER_SEPTETS = 5
 MAX_COMMAND_BYTES = ENVELOPE_BYTES + 8 * NUMBER_SEPTETS
+
+
+def following(ticket: int) -> int:
+    return ticket + TICKET_STEP & TICKET_MASK
 
 
 def septets(value: int, count: int) -> bytes:
