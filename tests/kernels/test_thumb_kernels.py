@@ -80,4 +80,4 @@ def test_wire_bytes_in_give_the_interpreters_answer_out(cpu, backend, seed):
         )
         assert frames.is_intact(answer, ticket)
         assert packing.unpack_answer(frames.payload(answer)) == (outputs.tolist(), min(saturated, 127))
-        ticket = ticket + 1 & frames.TICKET_MASK
+        ticket = frames.following(ticket)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,15 @@ from spikelet.kernels.expressions import Condition, Memory, Value, Variable, Vec
 
 Block = AbstractContextManager[None]
 Column = Vector | Array  # what a sweep walks: memory, or constants
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a matrix multiplies. With a `shift`, each input is `max(cell >> shift, 0)`."""
+
+    vector: Vector
+    signed: bool = True
+    shift: int | None = None
 
 
 class Code(ABC):
@@ -51,15 +61,20 @@ class Code(ABC):
     def comment(self, text: str) -> None: ...
 
     @abstractmethod
-    def multiply(self, matrix: Matrix, source: Vector, base: Vector, target: Vector, signed: bool) -> None:
-        """`target = base + matrix.weights @ source`. `base` may overlap `target` from further on.
+    def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector, target: Vector) -> None:
+        """`target = base + matrix.weights @ inputs`. `base` may overlap `target` from further on."""
 
-        `signed` tells whether the source can be negative.
-        """
+    @abstractmethod
+    def rectifies_inputs(self, matrix: Matrix) -> bool:
+        """Whether `multiply` can take inputs with a `shift`, at no more cost than its test for zero."""
 
     def rarely(self, condition: Condition) -> Block:
         """As `when`, for a block worth moving out of a loop's way."""
         return self.when(condition)
+
+    def hot(self) -> Block:
+        """Keep the rare blocks out of this one's way, as in a loop."""
+        return nullcontext()
 
     def at_most(self, times: int) -> Block:
         """Declare how often the block runs for each time that a step reaches it, to bound a step's cycles."""
@@ -83,13 +98,12 @@ class Code(ABC):
 
     def sweep(self, count: int, *columns: Column, unroll: int | None = None) -> Iterator[list[Any]]:
         """Loop over `count` elements: yields each column's element, once for each copy of the body."""
+        whole = 2 * unroll if unroll else self.unroll_whole
         unroll = unroll or self.unroll
-        turns = (
-            count // unroll if count > max(self.unroll_whole * unroll // self.unroll, 2 * unroll - 1) else 0
-        )
+        turns = count // unroll if count > whole else 0
         walked = [self._walkable(column, looped=turns > 0) for column in columns]
         vectors = [column for column in walked if isinstance(column, Vector)]
-        with self.holding(*(vector.address for vector in vectors)) as pointers:
+        with self.holding(*(vector.address for vector in vectors)) as pointers, self.hot():
             cursors = iter(
                 Vector(vector.cell, pointer) for vector, pointer in zip(vectors, pointers, strict=True)
             )

@@ -77,7 +77,7 @@ class Framing:
             with self._checksum(self.answer.address, at) as crc:
                 for place in range(frames.CRC_BYTES):
                     code.set(_byte(at + place), crc.shifted_down(7 * place) | frames.MARK)
-        code.set(_TICKET, _TICKET + 1 & frames.TICKET_MASK)
+        code.set(_TICKET, _TICKET + frames.TICKET_STEP & frames.TICKET_MASK)
 
     def _collect(self, count: Variable, source: Variable) -> None:
         """Move bytes into the inbox until a frame is whole; `source` is then its end."""

@@ -1,6 +1,5 @@
 """Each layer of a program as code. `compiler/layers.py` is the definition that this must equal."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,26 +9,31 @@ from spikelet.compiler.bounds import Cell
 from spikelet.compiler.graph import NO_CLASS, ONE
 from spikelet.compiler.program import Program
 from spikelet.kernels.arena import offset_of
-from spikelet.kernels.code import Code, Column
+from spikelet.kernels.code import Code, Column, Inputs
 from spikelet.kernels.expressions import ARENA, CONTROL, Memory, Rectified, Value, Variable, Vector
 from spikelet.kernels.shaping import OUTPUTS, lower_shaping
 from spikelet_wire import tables
 
+_SATURATED = CONTROL[tables.SATURATED]
 _SPARSE = 0.15  # below this share of weights, a list of those that are not zero is faster than any schedule
 
 
 def lower_step(code: Code, program: Program, inputs: Vector) -> None:
-    code.set(CONTROL[tables.SATURATED], 0)
+    code.set(_SATURATED, 0)
     if inputs.cell is Cell.I16:
         _clamp_inputs(code, program, inputs)
-    values, steps = inputs, program.layers
-    for index, layer in enumerate(steps):
-        width = len(program.ranges[index])
+    values, steps, shift = inputs, (None, *program.layers, None), None
+    for before, layer, after, incoming in zip(steps, program.layers, steps[2:], program.ranges, strict=False):
+        width = len(incoming)
         code.comment(f"{type(layer).__name__} on {width} values")
         match layer:
             case layers.Matrix():
-                signed = program.ranges[index].low.min() < 0
-                values = _matrix(code, layer, values, signed, steps[:index][-1:], steps[index + 1 :][:1])
+                values = _matrix(
+                    code, layer, Inputs(values, bool(incoming.low.min() < 0), shift), before, after
+                )
+                shift = None
+            case layers.Rescale() if _can_be_left_to(after, layer, before, code):
+                shift = _cap(code, layer, values)
             case layers.Taps():
                 pass  # the matrix before has added into the partial sums
             case layers.Delay():
@@ -75,8 +79,8 @@ def copy(code: Code, count: int, source: Column, target: Vector) -> None:
 def _clamp(code: Code, value: Variable, end: Value, above: bool, counted: bool = True) -> None:
     with code.rarely(value > end if above else value < end):
         if counted:
-            code.set(value, CONTROL[tables.SATURATED] + 1)
-            code.set(CONTROL[tables.SATURATED], value)
+            code.set(value, _SATURATED + 1)
+            code.set(_SATURATED, value)
         code.set(value, end)
 
 
@@ -99,31 +103,54 @@ def _clamp_inputs(code: Code, program: Program, inputs: Vector) -> None:
 def _matrix(
     code: Code,
     matrix: layers.Matrix,
-    source: Vector,
-    signed: bool = True,
-    before: Sequence[layers.Layer] = (),
-    after: Sequence[layers.Layer] = (),
+    inputs: Inputs,
+    before: layers.Layer | None = None,
+    after: layers.Layer | None = None,
 ) -> Vector:
     rows = len(matrix.bias)
-    match before:
-        case [layers.Delay(length=lags)]:
-            oldest_first = matrix.weights.reshape(rows, lags, -1)[:, ::-1]
-            matrix = replace(matrix, weights=oldest_first.reshape(rows, -1))
-    match after:
-        case [layers.Taps(fill=fill)]:
-            # Each lag's products are added to the next lag's partial sums, which shifts history for free.
-            # The block past the last lag feeds in the bias.
-            bias = matrix.bias.reshape(fill.shape)
-            owed = np.cumsum((fill - bias)[::-1], axis=0)[::-1] + bias.sum(axis=0)
-            target = code.arena.state(np.vstack([owed, bias.sum(axis=0)]), Cell.I32)
-            base = target.after(fill.shape[1])
-        case _:
-            target, base = code.arena.buffer(rows, Cell.I32), code.arena.constant(matrix.bias, Cell.I32)
-    if np.count_nonzero(matrix.weights) < _SPARSE * matrix.weights.size:
-        _sparse_product(code, matrix, source, base, target)
+    if isinstance(before, layers.Delay):
+        oldest_first = matrix.weights.reshape(rows, before.length, -1)[:, ::-1]
+        matrix = replace(matrix, weights=oldest_first.reshape(rows, -1))
+    if isinstance(after, layers.Taps):
+        # Each lag's products are added to the next lag's partial sums, which shifts history for free.
+        # The block past the last lag feeds in the bias.
+        bias = matrix.bias.reshape(after.fill.shape)
+        owed = np.cumsum((after.fill - bias)[::-1], axis=0)[::-1] + bias.sum(axis=0)
+        target = code.arena.state(np.vstack([owed, bias.sum(axis=0)]), Cell.I32)
+        base = target.after(after.fill.shape[1])
     else:
-        code.multiply(matrix, source, base, target, signed)
+        target, base = code.arena.buffer(rows, Cell.I32), code.arena.constant(matrix.bias, Cell.I32)
+    if _is_sparse(matrix):
+        _sparse_product(code, matrix, inputs.vector, base, target)
+    else:
+        code.multiply(matrix, inputs, base, target)
     return target
+
+
+def _is_sparse(matrix: layers.Matrix) -> bool:
+    return bool(np.count_nonzero(matrix.weights) < _SPARSE * matrix.weights.size)
+
+
+def _can_be_left_to(
+    matrix: layers.Layer | None, rescale: layers.Rescale, before: layers.Layer | None, code: Code
+) -> bool:
+    """Whether this is a plain ReLU between two matrices, which the second can apply as it reads."""
+    plain = rescale.low == 0 and rescale.flat_low and not rescale.bias.any() and not np.ptp(rescale.shift)
+    between = isinstance(before, layers.Matrix | layers.Taps) and isinstance(matrix, layers.Matrix)
+    return plain and between and not _is_sparse(matrix) and code.rectifies_inputs(matrix)  # type: ignore[arg-type]
+
+
+def _cap(code: Code, rescale: layers.Rescale, sums: Vector) -> int:
+    """Of such a ReLU, do only the upper clamp, in place. Returns the shift that is left to do."""
+    shift = int(rescale.shift[0])
+    greatest = min((rescale.high + 1 << shift) - 1, Cell.I32.limits[1])
+    with code.holding(greatest, cold=True) as (high,):
+        for (total,) in code.sweep(len(rescale.shift), sums, unroll=2 * code.unroll):
+            with code.rarely(total > high):
+                if not rescale.flat_high:
+                    code.set(_SATURATED, _SATURATED + 1)
+                code.set(total, high)
+    return shift
 
 
 def _sparse_product(code: Code, matrix: layers.Matrix, source: Vector, base: Vector, target: Vector) -> None:
@@ -194,7 +221,7 @@ def _feedback(code: Code, feedback: layers.Feedback, source: Vector, width: int)
     outputs = len(feedback.initial)
     both = code.arena.state(np.append(np.zeros(width), feedback.initial), Cell.I16)
     copy(code, width, source, both)
-    sums = _matrix(code, feedback.matrix, both)
+    sums = _matrix(code, feedback.matrix, Inputs(both))
     target = _rescale(code, feedback.rescale, sums, code.arena.buffer(outputs, Cell.I16))
     copy(code, outputs, target, both.after(width))
     return target

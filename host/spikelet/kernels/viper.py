@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
+from spikelet.arrays import Ints
 from spikelet.compiler.bounds import Cell
 from spikelet.compiler.layers import Matrix
-from spikelet.kernels.code import Code
+from spikelet.kernels.code import Code, Inputs
 from spikelet.kernels.expressions import (
     ARENA,
     Binary,
@@ -27,11 +26,9 @@ _TILE = 32  # outputs at a time: as far as one instruction's offset reaches on T
 class Viper(Code):
     """Loops stay loops, so that the code fits an ESP32's executable RAM whatever the model's size."""
 
-    unroll = 2
-    unroll_whole = 4
-
     def __init__(self, word_bits: int = 32) -> None:
         super().__init__()
+        self.unroll, self.unroll_whole = 2, 4
         self._word_bits = word_bits
         self._in_use = {ARENA.number}
         self._depth = 1
@@ -87,28 +84,29 @@ class Viper(Code):
     def comment(self, text: str) -> None:
         self._line(f"# {text}")
 
-    def multiply(self, matrix: Matrix, source: Vector, base: Vector, target: Vector, signed: bool) -> None:
+    def rectifies_inputs(self, matrix: Matrix) -> bool:
+        return True
+
+    def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector, target: Vector) -> None:
         """Skips zero inputs, and unrolls over a tile of outputs whose sums are locals.
 
         Viper loads unsigned, so weights are stored plus an offset, which the sum of the inputs takes out.
         """
-        outputs, inputs = matrix.weights.shape
+        outputs = len(matrix.weights)
         size = -(-outputs // -(-outputs // _TILE))
         for first, count, width in (0, outputs // size, size), (outputs - outputs % size, 1, outputs % size):
             if width:
-                tiles = matrix.weights[first : first + count * width].reshape(count, width, inputs)
-                self._multiply_tiles(tiles, matrix.bits, source, base.after(first), target.after(first))
+                tiles = matrix.weights[first : first + count * width].reshape(count, width, -1)
+                self._multiply_tiles(tiles, matrix.bits, inputs, base.after(first), target.after(first))
 
-    def _multiply_tiles(
-        self, tiles: np.ndarray, bits: int, source: Vector, base: Vector, target: Vector
-    ) -> None:
-        count, width, inputs = tiles.shape
+    def _multiply_tiles(self, tiles: Ints, bits: int, inputs: Inputs, base: Vector, target: Vector) -> None:
+        (count, width, length), source = tiles.shape, inputs.vector
         table = self.arena.constant(
             tiles.swapaxes(1, 2) + (1 << bits - 1), Cell.U8 if bits == 8 else Cell.I16
         )
         with (
             self.variables(3) as (value, row, at),
-            self.holding(0, source[inputs].address, 0, cold=True) as (done, end, total),
+            self.holding(0, source[length].address, 0, cold=True) as (done, end, total),
             self.variables(width, cold=True) as sums,
         ):
             self.set(row, table.address)
@@ -119,8 +117,8 @@ class Viper(Code):
                 self.set(at, source.address)
                 self.set(total, 0)
                 with self.repeat(at.differs(end)):
-                    self.set(value, Memory(source.cell, at))
-                    with self.when(value.differs(0)):
+                    self.set(value, Memory(source.cell, at) >> (inputs.shift or 0))
+                    with self.when(value.differs(0) if inputs.shift is None else value > 0):
                         self.set(total, total + value)
                         for index, partial in enumerate(sums):
                             weight = self._cell(Vector(table.cell, row)[index])

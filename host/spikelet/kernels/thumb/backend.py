@@ -40,11 +40,9 @@ def groups(items: tuple[T, ...], size: int) -> list[tuple[T, ...]]:
 class Statements(Code):
     """All of the back end but the matrix product."""
 
-    unroll = 8
-    unroll_whole = 16
-
     def __init__(self, dsp: bool) -> None:
         super().__init__()
+        self.unroll, self.unroll_whole = 8, 48 if dsp else 16  # Thumb-1's offsets and branches are short
         self.asm = Assembler(dsp)
         self.free = set(LOW + _COLD)
         self.subroutines: list[Item] = []
@@ -133,10 +131,14 @@ class Statements(Code):
     @contextmanager
     def repeat(self, condition: Condition, turns: int = 0) -> Iterator[None]:
         top = self.asm.place()
-        self._loops.append(turns)
-        with self.at_most(turns):
+        with self.hot(turns), self.at_most(turns):
             yield
             self._branch(condition, top)
+
+    @contextmanager
+    def hot(self, turns: int = 1) -> Iterator[None]:
+        self._loops.append(turns)
+        yield
         self._loops.pop()
         if self._aside and not self._loops:
             self.asm.branch(after := Label())
@@ -223,9 +225,13 @@ class Statements(Code):
                 return into or Register(number)
             case Memory():
                 return self._load(value, into)
+            case Rectified(Binary(">>", operand, int(shift))) if self.asm.dsp:
+                register = self._evaluate(operand)
+                self.asm("usat", result := self._result(into, register), register, shift)
+                return result
             case Rectified(operand):
                 register = self._evaluate(operand, into or self._take())
-                if not self.asm.attempt("bic", register, register, register):
+                if not self.asm.attempt("usat", register, register):
                     self.asm("asrs", sign := self._take(), register, 31)
                     self.asm("bics", register, sign)
                 return register

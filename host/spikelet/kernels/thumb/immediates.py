@@ -3,7 +3,8 @@
 import numpy as np
 
 from spikelet.arrays import Ints
-from spikelet.kernels.expressions import Memory, Variable, Vector
+from spikelet.kernels.code import Inputs
+from spikelet.kernels.expressions import Vector
 from spikelet.kernels.thumb.assembler import LR, Label, Register
 from spikelet.kernels.thumb.backend import LOW, Statements
 
@@ -14,15 +15,9 @@ _REACH = 32  # inputs that one pointer's offsets reach
 
 
 def multiply_tile(
-    code: Statements,
-    weights: Ints,
-    source: Vector,
-    base: Vector,
-    target: Vector,
-    skip_zeros: bool,
-    signed: bool,
+    code: Statements, weights: Ints, inputs: Inputs, base: Vector, target: Vector, skip_zeros: bool
 ) -> None:
-    asm, sums = code.asm, _SUMS[: len(weights)]
+    asm, sums, source = code.asm, _SUMS[: len(weights)], inputs.vector
     asm.may_use_lr = False
     with code.claiming(_SOURCE, *sums) as (pointer, *_):
         code.set(pointer, base.address)
@@ -30,18 +25,28 @@ def multiply_tile(
         for index, column in enumerate(weights.T):
             if index % _REACH == 0:
                 code.set(pointer, source[index].address)
-            after, place = Label(), Vector(source.cell, pointer)[index % _REACH]
-            if signed or source.cell.size == 1:
-                code.set(Variable(_VALUE.number), Memory(source.cell, place.address))
-            else:
-                asm("ldrh", _VALUE, _SOURCE, 2 * (index % _REACH))
-            if skip_zeros:
-                asm.branch_if_zero(_VALUE, after)
+                if inputs.shift:  # `ble` reads the overflow flag, which neither `asrs` nor any sum changes
+                    asm("cmp", _SOURCE, _SOURCE)
+            _load(code, inputs, index % _REACH, after := Label(), skip_zeros)
             _add_products(code, column, sums)
             asm.place(after)
         code.set(pointer, target.address)
         code.transfer("stm", _SOURCE, sums, (_VALUE, _PRODUCT))
     asm.may_use_lr = True
+
+
+def _load(code: Statements, inputs: Inputs, index: int, skip: Label, skip_zeros: bool) -> None:
+    asm = code.asm
+    if inputs.shift is not None:
+        asm("ldr", _VALUE, _SOURCE, 4 * index)
+        asm("asrs", _VALUE, _VALUE, inputs.shift) if inputs.shift else asm("cmp", _VALUE, 0)
+        asm.branch(skip, "le")
+        return
+    asm("ldrh", _VALUE, _SOURCE, 2 * index)
+    if skip_zeros:
+        asm.branch_if_zero(_VALUE, skip)
+    if inputs.signed:
+        asm("sxth", _VALUE, _VALUE)
 
 
 def _add_products(code: Statements, column: Ints, sums: tuple[Register, ...]) -> None:

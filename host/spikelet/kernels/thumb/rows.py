@@ -1,0 +1,157 @@
+"""The inner loop's body on each CPU: add one input's row of weights, times the input, to the sums."""
+
+from collections.abc import Iterator
+
+from spikelet.kernels.expressions import Memory, Variable
+from spikelet.kernels.thumb.assembler import SP, Label, Register
+from spikelet.kernels.thumb.backend import LOW, Statements, groups
+from spikelet.kernels.thumb.tiles import Shape, Style
+
+SOURCE, ROW, VALUE = LOW[:3]
+Registers = tuple[Register, ...]
+
+_BORROW = 128  # added to a packed word, undoes what a negative lower half took from the upper
+
+
+class Rows:
+    """Writes one turn of a scan. With `upper`, packed words add only their upper halves."""
+
+    def __init__(
+        self, code: Statements, shape: Shape, sums: Registers, temps: Registers, upper: bool
+    ) -> None:
+        self.code, self.asm, self.shape = code, code.asm, shape
+        self.sums, self.temps, self.upper = sums, temps, upper
+        self.behind = 0  # bytes from the row pointer to the row in hand
+
+    def write(self, count: int) -> None:
+        for first in range(0, count, 4):
+            rows, after = range(first, min(first + 4, count)), Label()
+            if not self.asm.dsp and self.behind + len(rows) * 4 * self.shape.words > 255:
+                self.catch_up()
+            if self.shape.skip_words and not self.upper:
+                self.asm("ldr", VALUE, SOURCE, first)
+                self.asm.branch_if_zero(VALUE, after)
+            self.add(rows)
+            self.asm.place(after)
+
+    def catch_up(self) -> None:
+        self.code.set(Variable(ROW.number), Variable(ROW.number) + self.behind)
+        self.behind = 0
+
+    def add(self, rows: range) -> None:
+        raise NotImplementedError
+
+    def load(self, value: Register, row: int) -> None:
+        shape, offset = self.shape, row * self.shape.step
+        if shape.style is Style.DUAL or (shape.step == 2 and not shape.signed):
+            self.asm("ldr" if shape.step == 4 else "ldrh", value, SOURCE, offset)
+        else:
+            self.code.set(Variable(value.number), Memory(shape.cell, Variable(SOURCE.number) + offset))
+
+
+class DspRows(Rows):
+    def add(self, rows: range) -> None:
+        # Loads that follow one another cost a cycle each, so spare registers fetch inputs ahead.
+        spare = sum(temp.is_low for temp in self.temps[: max(0, len(self.temps) - self.shape.words)])
+        values = (VALUE, *self.temps[: spare if spare >= 3 else min(spare, 1)])[:4]
+        for batch in groups(tuple(rows), len(values)):
+            for row, value in zip(batch, values, strict=False):
+                self.load(value, row)
+            for value in values[: len(batch)]:
+                self._add_row(value, self.temps[len(values) - 1 :])
+
+    def _add_row(self, value: Register, temps: Registers) -> None:
+        asm, shape, sums, after = self.asm, self.shape, self.sums, Label()
+        if shape.skip_zeros:
+            asm.branch_if_zero(value, after)
+        for group in groups(tuple(range(shape.words)), len(temps)):
+            for word, temp in zip(group, temps, strict=False):
+                asm("ldr", temp, ROW, self.behind + 4 * word)
+            if shape.style is Style.DUAL and shape.step == 2 and not group[0]:
+                asm("orr", value, value, value)  # spreads two bytes over two halves
+                asm("uxtb16", value, value)
+            for word, temp in zip(group, temps, strict=False):
+                if self.upper:
+                    asm("addw", temp, temp, _BORROW)
+                    asm("smlatb", sums[word], temp, value, sums[word])
+                elif shape.style is Style.SPLIT:
+                    for half, total in zip(("smlabb", "smlatb"), sums[2 * word :], strict=False):
+                        asm(half, total, temp, value, total)
+                else:
+                    asm("smlad" if shape.style is Style.DUAL else "mla", sums[word], temp, value, sums[word])
+        asm.place(after)
+        self.behind += 4 * shape.words
+
+
+class ThumbOneRows(Rows):
+    guard: Register | int  # a register, or an offset on the stack
+
+    def add(self, rows: range) -> None:
+        for row in rows:
+            self.load(VALUE, row)
+            after = Label()
+            if self.shape.style is Style.PACKED and not self.upper:
+                self._add_packed(after)
+            else:
+                self._add_halves(after)
+            self.asm.place(after)
+            self.behind += 4 * self.shape.words * self.shape.skip_zeros
+
+    def _add_packed(self, after: Label) -> None:
+        """A count of one needs no multiply, and no guard: the allowance leaves room for all of them."""
+        asm, one = self.asm, Label()
+        asm("cmp", VALUE, 1)
+        asm.branch(after, "lo")
+        asm.branch(one, "eq")
+        if isinstance(self.guard, Register):
+            asm("add", self.guard, VALUE)
+        else:
+            asm("ldr", self.temps[0], SP, self.guard)
+            asm("add", self.temps[0], VALUE)
+            asm("str", self.temps[0], SP, self.guard)
+        for word, temp in self._words(self.temps):
+            asm("muls", temp, VALUE)
+            asm("add", self.sums[word], temp)
+        asm.branch(after)
+        asm.place(one)
+        with self.code.at_most(0):  # the other way is longer
+            for word, temp in self._words((VALUE, *self.temps)):
+                asm("add", self.sums[word], temp)
+
+    def _add_halves(self, after: Label) -> None:
+        asm, lower = self.asm, self.temps[0]
+        if self.shape.skip_zeros:
+            asm.branch_if_zero(VALUE, after)
+        for word, temp in self._words(self.temps if self.upper else self.temps[1:]):
+            if self.upper:
+                asm("adds", temp, _BORROW)
+                halves = [(temp, self.sums[word])]
+            else:
+                asm("sxth", lower, temp)
+                halves = list(zip((lower, temp), self.sums[2 * word :], strict=False))
+            for half, total in halves:
+                if half == temp:
+                    asm("asrs", temp, temp, 16)
+                asm("muls", half, VALUE)
+                asm("add", total, half)
+
+    def _words(self, temps: Registers) -> Iterator[tuple[int, Register]]:
+        """Loads the row in hand, and yields each word's index and register.
+
+        A path that a zero skips must come back to the row pointer that it started with.
+        """
+        asm, words, comes_back = self.asm, self.shape.words, self.shape.skip_zeros
+        batches = groups(tuple(range(words)), len(temps))
+        by_batches = len(batches) + words + comes_back + bool(self.behind)
+        if comes_back and 2 * words <= by_batches and self.behind + 4 * words <= 128:
+            for word in range(words):
+                asm("ldr", temps[0], ROW, self.behind + 4 * word)
+                yield word, temps[0]
+            return
+        if self.behind:
+            asm("adds", ROW, self.behind)
+        for batch in batches:
+            asm("ldm", ROW, temps[: len(batch)])
+            yield from zip(batch, temps, strict=False)
+        if comes_back:
+            asm("subs", ROW, self.behind + 4 * words)
