@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from spikelet.recordings import Recording as Recording
     from spikelet.recordings import inspect as inspect
     from spikelet.recordings import read as read
+    from spikelet.reporting import report as report
     from spikelet.training import compare as compare
     from spikelet.training import compile as compile
     from spikelet.training import recalibrate as recalibrate
@@ -37,6 +38,7 @@ _HOMES = {
     "evaluation.verification": ("verify",),
     "live": ("open_sink", "open_source"),
     "recordings": ("Recording", "inspect", "read"),
+    "reporting": ("report",),
     "training": ("compare", "compile", "recalibrate", "train"),
 }
 

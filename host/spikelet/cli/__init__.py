@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from spikelet.cli import boards, compare, demo, inspect, models, recalibrate, stream, train
+from spikelet.cli import boards, compare, demo, inspect, models, recalibrate, report, stream, train
 from spikelet.cli.output import say
 from spikelet.errors import SpikeletError
 
@@ -31,6 +31,7 @@ for command in (
     stream.stream,
     boards.sim,
     recalibrate.recalibrate,
+    report.report,
 ):
     app.command()(command)
 

@@ -1,0 +1,127 @@
+"""Every measurement that a report shows."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spikelet.arrays import Array, Floats, Ints
+from spikelet.compiler import Model, series
+from spikelet.compiler.graph import NO_CLASS, Window
+from spikelet.compiler.probes import LayerError
+from spikelet.decoders.base import known
+from spikelet.errors import DataError
+from spikelet.evaluation.verification import Verification, verify
+from spikelet.kernels.targets import CPUS
+from spikelet.recordings import Recording
+from spikelet.reporting.channels import Channels, survey_channels
+from spikelet.reporting.costs import Cost, console_cycles, cost_on
+from spikelet.reporting.vetting import vetted
+from spikelet.training.validation import HeldOut
+
+MOST_FRAMES = 200_000
+MOST_VALUES = 1 << 25
+STRETCHES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    model: Model  # vetted, and sliding if the recording's bins are finer than its own
+    malformed: list[str]
+    total_frames: int
+    frame_numbers: Ints  # of the frames that were decoded: all, or stretches of a very long recording
+    recording: Recording  # those frames
+    ready: Ints  # which of them have a whole window behind them: all, unless the model slides
+    windows: Array  # for each of those, a frame as wide as in training
+    reference: Floats
+    fixed: Floats
+    verification: Verification
+    score: HeldOut | None  # on these data, whether or not the fit saw them
+    held_out: HeldOut | None  # in training
+    layers: list[LayerError]
+    channels: Channels
+    costs: dict[str, Cost]
+    console_cycles: float
+
+
+def assess(model: Model, data: Recording | Array) -> Assessment:
+    model, malformed = vetted(model)
+    model, whole = model.fitted_to(data)
+    if not len(whole):
+        raise DataError(f"{whole.source} has no frames to report on.")
+    first = model.graph.operations[0]
+    window = first if isinstance(first, Window) else None
+    length = window.length if window else 1
+    frame_numbers, recording = _excerpt(whole, length)
+    age = series.ages(len(recording), recording.restarts)
+    ready = np.flatnonzero(age >= length - 1)
+    windows = window.run(recording.rates, age)[ready] if window else recording.rates
+
+    found = verify(model, recording)
+    reference, fixed = (model.run(recording, fixed).values for fixed in (False, True))
+    if not np.isfinite([reference.var(), found.precision.error_db or 0]).all():
+        raise DataError(f"The float outputs overflow on {whole.source}. Check it for absurdly large values.")
+    return Assessment(
+        model=model,
+        malformed=malformed,
+        total_frames=len(whole),
+        frame_numbers=frame_numbers,
+        recording=recording,
+        ready=ready,
+        windows=windows,
+        reference=reference,
+        fixed=fixed,
+        verification=found,
+        score=_score(found, recording, fixed, ready),
+        held_out=_held_out(model),
+        layers=_layers(model, recording),
+        channels=survey_channels(model, whole.rates, windows),
+        costs={cpu: cost_on(cpu, model, recording) for cpu in CPUS},
+        console_cycles=console_cycles(model, recording),
+    )
+
+
+def _excerpt(whole: Recording, window: int) -> tuple[Ints, Recording]:
+    """All of the recording or, so that time and memory are bounded, stretches from all over it."""
+    most = min(MOST_FRAMES, MOST_VALUES // whole.rates.shape[1])
+    length = max(most // STRETCHES, 2 * window)
+    if len(whole) <= max(most, length * STRETCHES):
+        return np.arange(len(whole)), whole
+    restarts = whole.restarts
+    starts = np.linspace(0, len(whole) - length, STRETCHES).astype(int)
+    starts -= series.ages(len(whole), restarts)[starts] % window  # or training's windows go unrecognised
+    numbers = np.unique(starts[:, None] + np.arange(length))
+    jumps = restarts[numbers] | (np.diff(numbers, prepend=-1) != 1)
+    return numbers, replace(whole[numbers], restart=jumps)
+
+
+def _score(found: Verification, recording: Recording, fixed: Floats, ready: Ints) -> HeldOut | None:
+    """In training's own terms, so that both agree on what guessing is. A window that is filling is no miss."""
+    if found.metric is None or found.fixed_score is None or not len(ready):
+        return None
+    if found.metric == "r2" and recording.targets is not None:
+        return HeldOut("r2", None, found.fixed_score, 0.0, int(known(recording.targets).sum()), "", {})
+    assert recording.labels is not None
+    answered = recording.labels[fixed[:, 0] != NO_CLASS].tolist()
+    commonest = max(Counter(answered).values(), default=0) / max(1, len(answered))
+    accuracy = found.fixed_score * len(recording) / len(ready)
+    return HeldOut("accuracy", None, accuracy, commonest, len(ready), "", {}, len(answered) / len(ready))
+
+
+def _held_out(model: Model) -> HeldOut | None:
+    fact = model.facts.get("held_out")
+    if fact is None or fact["fixed_score"] is None:
+        return None
+    return HeldOut(
+        fact["metric"], None, fact["fixed_score"], fact["baseline"], fact["frames"], "", {}, fact["answered"]
+    )
+
+
+def _layers(model: Model, recording: Recording) -> list[LayerError]:
+    """Loading a model does not check its probes, since decoding has no use for them."""
+    if len(model.probes) > len(model.program.layers):
+        return []
+    try:
+        return model.layer_errors(recording)
+    except (ValueError, IndexError):
+        return []

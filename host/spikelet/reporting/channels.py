@@ -1,0 +1,58 @@
+"""The state of each channel in a recording, beside what it was in training."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spikelet.arrays import Array, Ints
+from spikelet.compiler import Model
+from spikelet.compiler.graph import Graph, Window
+from spikelet.decoders.scaling import Spread, blocks
+from spikelet.training.channels import constant_channels
+from spikelet.training.drift import Baseline, weighed
+from spikelet.training.recalibration import FEWEST_FRAMES
+
+
+@dataclass(frozen=True, eq=False)
+class Channels:
+    silent: list[int]  # never change in this recording
+    clipped: Ints  # for each channel, the frames in which it is outside the input's range
+    now: Spread | None  # as the decoder weighs them; None without a single whole window
+    trained: Baseline | None
+    rooted: bool  # whether those two are of square roots
+    compared: bool  # False where there is too little to tell the next two
+    dead: list[int]  # as `recalibrate` would find them
+    runaway: list[int]
+
+    @property
+    def saturating(self) -> list[int]:
+        """The worst first."""
+        return np.argsort(-self.clipped, kind="stable")[: np.count_nonzero(self.clipped)].tolist()
+
+
+def survey_channels(model: Model, rates: Array, windows: Array) -> Channels:
+    """`rates` is the whole recording, and `windows` are frames of it as wide as those of training."""
+    unwindowed = Graph(*(step for step in model.graph.operations if not isinstance(step, Window)))
+    values = weighed(unwindowed, windows)
+    now = Spread.of(values) if len(values) else None
+    trained = Baseline.stored(model.arrays) if "channel_mean" in model.arrays else None
+    dead, runaway = [], []
+    compared = trained is not None and len(values) >= FEWEST_FRAMES
+    if now and trained and compared:
+        used = trained.variance > 0
+        used[model.facts.get("dropped_channels", [])] = False
+        dead = np.flatnonzero(trained.dead(now) & used).tolist()
+        runaway = np.flatnonzero(trained.runaway(now) & used).tolist()
+    silent, rooted = constant_channels(rates), values is not windows
+    return Channels(silent, _clipped(model, rates), now, trained, rooted, compared, dead, runaway)
+
+
+def _clipped(model: Model, rates: Array) -> Ints:
+    interface = model.interface
+    low, high = interface.inputs.to_real(np.array([[interface.low - 0.5], [interface.high + 0.5]]))
+    counts = np.zeros(rates.shape[1], np.int64)
+    for part in blocks(*rates.shape):
+        block = rates[part]
+        past = (block.min(axis=0) < low) | (block.max(axis=0) >= high)
+        counts[past] += ((block[:, past] < low[past]) | (block[:, past] >= high[past])).sum(axis=0)
+    return counts

@@ -1,0 +1,52 @@
+"""What a model takes of each CPU, and of a Raspberry Pi Pico in particular."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spikelet.board import bundle
+from spikelet.board.packing import pack_rates
+from spikelet.compiler import Model
+from spikelet.errors import SpikeletError
+from spikelet.evaluation.profile import profile
+from spikelet.kernels.targets import CPUS
+from spikelet.recordings import Recording
+from spikelet.simulator.cycles import REFILL
+from spikelet_wire.frames import ENVELOPE_BYTES
+
+# Of MicroPython 1.25 on an emulated Pico. The RAM is what is free while a decoder is being installed.
+PICO_HZ = 125_000_000
+PICO_RAM_BYTES = 225 * 1024
+PICO_FLASH_BYTES = 1400 * 1024
+_CONSOLE_CYCLES_A_BYTE = 985
+_RUNTIME_CYCLES_A_FRAME = 20_000
+
+_PACKED_FRAMES = 200
+
+
+@dataclass(frozen=True)
+class Cost:
+    """As a `Profile`. Cycles are None where no emulator counts them, and all is None beside an `obstacle`."""
+
+    ram_bytes: int | None = None
+    flash_bytes: int | None = None
+    cycles_mean: float | None = None
+    cycles_worst: int | None = None
+    obstacle: str | None = None
+
+
+def cost_on(cpu: str, model: Model, recording: Recording) -> Cost:
+    try:
+        if cpu in REFILL:
+            return Cost(**vars(profile(model, recording, cpu)))
+        files = bundle.build(model, CPUS[cpu])
+    except SpikeletError as error:
+        return Cost(obstacle=str(error))
+    return Cost(files.ram_bytes, files.flash_bytes)
+
+
+def console_cycles(model: Model, recording: Recording) -> float:
+    """An estimate of what a Pico spends on receiving and answering a typical frame, beside decoding it."""
+    integers, _ = model.interface.quantize(recording.rates[:: len(recording) // _PACKED_FRAMES + 1])
+    payload_bytes = np.mean([len(pack_rates(frame)[1]) for frame in integers])
+    return float(_RUNTIME_CYCLES_A_FRAME + _CONSOLE_CYCLES_A_BYTE * (ENVELOPE_BYTES + payload_bytes))
