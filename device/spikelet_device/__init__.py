@@ -30,28 +30,37 @@ def load() -> "Decoder":
     """The decoder that was flashed. Its files are checked first: a damaged one could run, and be wrong."""
     global _decoder
     if _decoder is None:
-        live = slots(committed=True)
-        if not live:
+        numbers = [int(name) for name in os.listdir(HOME) if name.isdigit()]
+        proved = [number for number in numbers if "manifest" in os.listdir(f"{HOME}/{number}")]
+        if not proved:
             raise NoDecoder("none is installed")
-        _decoder = open_slot(live[-1], "manifest")
+        _decoder = open_slot(f"{HOME}/{max(proved)}", "manifest")
     return _decoder
 
 
 def run(**options: "Any") -> None:
     """Decode the host's frames until Ctrl-C. `Server.configure` has the options."""
     _get_server().configure(**options)
-    resume()
-
-
-def resume() -> None:
-    """As `run`, with the options, the state and the host's session as they were."""
     _get_server().serve()
 
 
-def slots(committed: bool) -> "list[str]":
-    numbers = sorted(int(name) for name in os.listdir(HOME) if name.isdigit())
-    folders = [f"{HOME}/{number}" for number in numbers]
-    return [folder for folder in folders if ("manifest" in os.listdir(folder)) == committed]
+def resume() -> None:
+    """Serve a host on USB, with the callbacks, the state and the session as they were."""
+    _get_server().uart = None
+    _get_server().serve()
+
+
+def standing() -> str:
+    """For a host that finds the board stopped: can it resume, or has `main.py` yet to set things up?"""
+    return "loaded" if _decoder else "autostarts" if autostarts() else "waiting"
+
+
+def autostarts() -> bool:
+    try:
+        with open("main.py", "rb") as file:
+            return any(HOME.encode() in line.split(b"#")[0] for line in file)
+    except OSError:
+        return False
 
 
 def open_slot(folder: str, manifest: str) -> "Decoder":
@@ -62,8 +71,12 @@ def open_slot(folder: str, manifest: str) -> "Decoder":
         for name in checksums:
             if _checksum(f"{folder}/{name}") != checksums[name]:
                 raise ValueError
-    except (OSError, ValueError):
+    except (OSError, ValueError, TypeError):
         raise NoDecoder(f"{folder}/{name} is damaged")  # noqa: B904 (MicroPython warns of chaining)
+    # An install that was cut short may have imported another slot's kernel, which would misread these tables.
+    for module in list(sys.modules):
+        if module.startswith(HOME + ".") or module.startswith("spikelet_wire"):
+            del sys.modules[module]
     globals()["__path__"] = folder
     sys.path.insert(0, folder)
     try:

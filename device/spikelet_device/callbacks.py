@@ -1,9 +1,12 @@
 """The user's callbacks. Whatever they raise is reported, and the decoder carries on."""
 
+import io
 import sys
 
 from machine import Timer
 from micropython import const
+
+from spikelet_wire import frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +29,7 @@ class Callbacks:
         self._period_ms = max(1, (silence_ms + _TICKS - 1) // _TICKS)
         self._timer: Timer | None = None
         self._ticks_left = 0
-        self._reported: set[type] = set()
+        self.reported: set[type] = set()
 
     def start(self) -> None:
         # A timer, because it also fires while a read waits for the rest of a frame.
@@ -37,6 +40,7 @@ class Callbacks:
     def stop(self) -> None:
         if self._timer:
             self._timer.deinit()
+            self._ticks_left = 0
             self._silence()
 
     def deliver(self) -> None:
@@ -46,6 +50,8 @@ class Callbacks:
                 self._on_output(self._decoder.outputs)
             except Exception as error:
                 self._report(error)
+            # The watchdog may have fired during a slow callback, which then set things moving again.
+            self._ticks_left = _TICKS + 1
 
     def _tick(self, _timer: Timer) -> None:
         if self._ticks_left:
@@ -61,7 +67,9 @@ class Callbacks:
 
     def _report(self, error: Exception) -> None:
         """Once for each kind: a traceback on every frame would cost more than the frames."""
-        if type(error) not in self._reported:
-            self._reported.add(type(error))
-            print("A callback failed:")
-            sys.print_exception(error)
+        if type(error) not in self.reported:
+            self.reported.add(type(error))
+            traceback = io.StringIO()
+            sys.print_exception(error, traceback)
+            for line in ("A callback failed.\n" + traceback.getvalue()).splitlines():
+                print(frames.MESSAGE + line)

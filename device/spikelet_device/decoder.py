@@ -23,7 +23,7 @@ class Decoder:
             self.words = array("i", range(header[0]))  # from a range, since bytes would be held twice
             file.readinto(self.words)
         self.packets, inbox, answer, inputs, answer_bytes, self.channels, input_bytes = header[1:8]
-        outputs, self.link, self._speed_unit, self.digest = header[8:]
+        self._scaled, outputs, self.link, self._speed_unit, self.digest = header[8:]
         self.kernel = kernel
         self.address = uctypes.addressof(self.words)
         self.packet = self.bytes_at(self.packets, frames.PACKET_BYTES)
@@ -37,10 +37,11 @@ class Decoder:
             self.inputs = uctypes.struct(self.address + inputs, layout).values
             self._least, self._greatest = -32768, 32767
         self.own_settings: tuple[int, ...] = tuning.NEUTRAL
+        self._scaling: Any = None
 
-    def step(self, counts: "Sequence[int] | None" = None) -> memoryview:
-        """Decode a frame and return `outputs`. Filling `inputs` yourself is faster than giving `counts`."""
-        clamped = 0 if counts is None else self._take(counts)
+    def step(self, rates: "Any" = None) -> memoryview:
+        """Decode a frame and return `outputs`. Filling `inputs` yourself is faster than giving `rates`."""
+        clamped = 0 if rates is None else self._take(rates)
         self.kernel(self.address, tables.STEP, 0)
         self.words[tables.SATURATED] += clamped
         return self.outputs
@@ -78,9 +79,10 @@ class Decoder:
     def bytes_at(self, offset: int, size: int) -> "Any":
         return uctypes.bytearray_at(self.address + offset, size)
 
-    def _take(self, counts: "Sequence[int]") -> int:
-        if len(counts) != self.channels:
-            raise ValueError(f"the decoder takes {self.channels} channels, not {len(counts)}")
+    def _take(self, rates: "Any") -> int:
+        if len(rates) != self.channels:
+            raise ValueError(f"the decoder takes {self.channels} channels, not {len(rates)}")
+        counts = self._quantize(rates) if self._scaled else rates
         inputs, least, greatest, clamped = self.inputs, self._least, self._greatest, 0
         for channel in range(len(counts)):
             count = counts[channel]
@@ -89,3 +91,11 @@ class Decoder:
                 clamped += 1
             inputs[channel] = count
         return clamped
+
+    def _quantize(self, rates: "Sequence[float]") -> "list[int]":
+        """Only for rates in Hz and other scaled values. It allocates, as every float does."""
+        if self._scaling is None:
+            description = self.describe()
+            self._scaling = description["input_scale"], description["input_offset"]
+        scale, offset = self._scaling
+        return [int(((rates[at] - offset[at]) / scale[at] + 0.5) // 1) for at in range(len(rates))]

@@ -27,17 +27,17 @@ def survey(autostart: str) -> None:
     """Print what the host needs to know to build for this board."""
     import machine
 
+    tidy()  # what a power cut left would pass for a lack of room
+    disk, loader = os.statvfs(os.getcwd()), _read(_LOADERS[1])
     gc.collect()
-    disk, main, loader = os.statvfs(os.getcwd()), _read("main.py"), _read(_LOADERS[1])
     facts = {
         "mpy": getattr(sys.implementation, "_mpy", 0),
         "free_ram": gc.mem_free(),
         "free_flash": disk[1] * disk[4],
         "has_usb": hasattr(machine, "USBDevice"),
-        "loader": loader and crc32(loader),
-        "has_main": main is not None,
-        "main_is_users": main not in (None, autostart.encode()),
-        "main_starts_us": main is None or _HOME.encode() in main,
+        "loader": None if loader is None else crc32(loader),
+        "has_main": _exists("main.py"),
+        "main_is_ours": _holds("main.py", autostart),
     }
     print(json.dumps(facts))
 
@@ -46,7 +46,6 @@ def begin() -> None:
     """Print the folder of a new, empty slot."""
     if not _exists(_HOME):
         os.mkdir(_HOME)
-    discard_drafts()
     folder = f"{_HOME}/{max(_slots() + [0]) + 1}"  # noqa: RUF005
     os.mkdir(folder)
     os.mkdir(folder + "/spikelet_wire")
@@ -90,15 +89,16 @@ def ask(text: str, settings: "tuple[int, ...]") -> None:
 
 
 def commit(folder: str) -> None:
+    """Make the slot the live one, and print whether `main.py` starts it."""
+    import spikelet_device
+
     os.rename(folder + "/unproved", folder + "/manifest")
-    for number in _slots():
-        if f"{_HOME}/{number}" != folder:
-            _remove_slot(number)
-    _remove(_LOADERS[0])
+    tidy()
+    print(json.dumps(spikelet_device.autostarts()))
 
 
-def discard_drafts() -> None:
-    """Remove what an install left that never went live."""
+def tidy() -> None:
+    """Remove all that installs have left, except the live slot and its loader."""
     global _file
     if _file:
         file, _file = _file, None
@@ -107,20 +107,23 @@ def discard_drafts() -> None:
         except OSError:
             pass  # the disk is full, which is why we are here
     _remove(_DRAFT)
+    if _exists(_LOADERS[1]):
+        _remove(_LOADERS[0])
+    proved = [number for number in _slots() if _exists(f"{_HOME}/{number}/manifest")]
     for number in _slots():
-        if not _exists(f"{_HOME}/{number}/manifest"):
+        if number not in proved[-1:]:
             _remove_slot(number)
 
 
 def give_up(autostart: str) -> None:
     """Leave the board as it was before `begin`."""
-    discard_drafts()
+    tidy()
     if not _slots():
         remove(autostart)
 
 
 def remove(autostart: str) -> None:
-    if _read("main.py") == autostart.encode():
+    if _holds("main.py", autostart):
         _remove("main.py")
     for number in _slots():
         _remove_slot(number)
@@ -159,8 +162,12 @@ def _exists(path: str) -> bool:
     return True
 
 
+def _holds(path: str, text: str) -> bool:
+    return _exists(path) and os.stat(path)[6] == len(text) and _read(path) == text.encode()
+
+
 def _read(path: str) -> "bytes | None":
     if not _exists(path):
         return None
     with open(path, "rb") as file:
-        return bytes(file.read(16384))  # more than any file of ours
+        return bytes(file.read())

@@ -25,7 +25,7 @@ class Server:
         self.decoder = decoder
         self.callbacks: Callbacks | None = None
         self._session = 0
-        self._uart: Any = None
+        self.uart: Any = None
         self._usb: UsbLink | None = None
         # As long as an answer, so that the host's read ends at once.
         refusal = frames.encode(frames.REFUSAL, b"")
@@ -41,7 +41,7 @@ class Server:
         """`on_output(outputs)` follows each answer. `on_silence()` runs once when no frame has come for
         `silence_ms`, and when serving stops. With a `machine.UART`, that is served instead of the console.
         """
-        self._uart, self.callbacks = uart, None
+        self.uart, self.callbacks = uart, None
         if on_output or on_silence:
             from spikelet_device.callbacks import Callbacks
 
@@ -51,8 +51,8 @@ class Server:
         if self.callbacks:
             self.callbacks.start()
         try:
-            if self._uart:
-                self._serve_stream(self._uart.readinto, self._uart.write)
+            if self.uart:
+                self._serve_stream(self.uart.readinto, self.uart.write)
             elif self.decoder.link == tables.USB and (usb := self._usb_link()):
                 usb.serve()
             else:
@@ -69,7 +69,7 @@ class Server:
             try:
                 code, nonce, *arguments = frames.unpack_numbers(frames.payload(frame))
                 return frames.encode(frames.REPLY, self._obey(code, *arguments), nonce)
-            except (ValueError, TypeError, IndexError, OverflowError):
+            except (ValueError, TypeError, IndexError, OverflowError, OSError):
                 pass
         return self._refusal
 
@@ -94,7 +94,7 @@ class Server:
 
                 self._usb = UsbLink(self)
             except Exception as error:
-                print("Spikelet stays on the console, as its USB interface failed:", repr(error))
+                print(frames.MESSAGE + "The console is served, as the USB link failed:", repr(error))
         return self._usb
 
     def _obey(self, code: int, *arguments: int) -> bytes:
@@ -106,11 +106,13 @@ class Server:
                 return frames.marked(file.read(_CHUNK_BYTES))
         if code == frames.OPEN and arguments[0] != self._session:
             decoder.restart()
+            if self.callbacks:
+                self.callbacks.reported.clear()  # this host has not heard of them
             decoder.apply(decoder.own_settings)
             decoder.words[tables.TICKET] = self._session = arguments[0] & frames.TICKET_MASK
         elif code == frames.TUNE and arguments[0] == self._session:
             decoder.apply(arguments[1:5])
-        ring = _UART_RING_BYTES if self._uart else _RING_BYTES.get(sys.platform, 0)
+        ring = _UART_RING_BYTES if self.uart else _RING_BYTES.get(sys.platform, 0)
         numbers = [frames.PROTOCOL, self._session, decoder.words[tables.TICKET], ring, int(bool(self._usb))]
         numbers.extend(decoder.words[tables.SETTINGS : tables.OUTPUTS])
         last_answer = frames.payload(bytes(decoder.answer).rstrip(frames.FILLER))

@@ -51,27 +51,20 @@ class UsbLink:
     def __init__(self, server: "Server") -> None:
         self._server, decoder = server, server.decoder
         device: Any = machine.USBDevice()
+        if device.active():
+            raise OSError("another program has set up machine.USBDevice")
+        # At once, so that the console outlives any failure below.
+        device.builtin_driver = builtin = device.BUILTIN_DEFAULT
         self._device = device
-        builtin = self._device.BUILTIN_DEFAULT
         self._descriptors = builtin.desc_dev, _configuration(builtin), {builtin.str_max: "Spikelet"}
         self._out = builtin.ep_max + 1
         source = decoder.packets + frames.PACKET_BYTES
         self._packet = decoder.bytes_at(source, frames.PACKET_BYTES)
-        self._hot = (
-            decoder.kernel,
-            decoder.address,
-            source,
-            self._device.submit_xfer,
-            self._packet,
-            decoder.answer,
-        )
+        self._hot = decoder.kernel, decoder.address, source, device.submit_xfer, self._packet, decoder.answer
         self._line_coding = bytearray(b"\x00\xc2\x01\x00\x00\x00\x08")  # 115200 8N1, which means nothing here
         self._interrupted = self._undelivered = False
-        if self._device.active():
-            raise OSError("another program has set up machine.USBDevice")
-        device.builtin_driver = builtin
         self._handle_with(self._discard)
-        self._device.active(True)
+        device.active(True)
 
     def serve(self) -> None:
         """The console is served too, slowly, so that a host can ask there which port to use."""
@@ -109,7 +102,11 @@ class UsbLink:
 
     def _handle_with(self, handler: "Any") -> None:
         self._device.config(
-            *self._descriptors, open_itf_cb=self._listen, control_xfer_cb=self._control, xfer_cb=handler
+            *self._descriptors,
+            open_itf_cb=self._listen,
+            reset_cb=self._on_bus_reset,
+            control_xfer_cb=self._control,
+            xfer_cb=handler,
         )
 
     # Native code allocates no call frame, and leaves a Ctrl-C for the main loop to raise.
@@ -160,6 +157,10 @@ class UsbLink:
         self._undelivered = False
         self._device.submit_xfer(self._out, self._packet)
 
+    def _on_bus_reset(self) -> None:
+        self._undelivered = False  # the endpoint is closed until the host opens the interface again
+
+    @micropython.native
     def _control(self, stage: int, request: bytes) -> "bool | bytearray":
         if stage == _SETUP_STAGE and request[1] in (_SET_LINE_CODING, _GET_LINE_CODING):
             return self._line_coding

@@ -21,6 +21,8 @@ ANSWER = 0x18
 REPLY = 0x19
 TO_HOST = (REFUSAL, ANSWER, REPLY)
 
+MESSAGE = "Spikelet: "  # begins a line of text, between frames, that the host shows to its user
+
 FILLER = b"\0"
 MARK = 0x80
 HEAD_BYTES = 3
@@ -30,7 +32,9 @@ PACKET_BYTES = 64  # of USB, and the most that a board waits for in one read
 
 # A ticket is a frame's sequence number. It is not sent, but seeds the CRC of the frame and of its answer.
 TICKET_MASK = (1 << 28) - 1
-TICKET_STEP = 1
+# A seed acts as a change to the first four bytes. Counting by one, it would change only the kind, and a
+# repeated frame with one bit flipped would pass for the next. This step changes the length as well.
+TICKET_STEP = 0x101
 OUTPUT_SEPTETS = 3
 MAX_SATURATED = 127
 

@@ -27,5 +27,5 @@ CONSOLE = 0
 USB = 1
 
 # The arena's words; offsets of the two links' packets, the inbox, the answer and the inputs; the answer's
-# bytes, channels, bytes an input, outputs, link; the unit of speed; the model's digest.
-HEADER = "<10If16s"
+# bytes, channels, bytes an input, whether inputs are scaled, outputs, link; the unit of speed; the digest.
+HEADER = "<11If16s"

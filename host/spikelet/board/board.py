@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spikelet.board import discovery
+from spikelet.board.contact import Contact
 from spikelet.board.description import Description
 from spikelet.board.packing import pack_rates
 from spikelet.board.ports import SIMULATOR, Port
@@ -34,7 +35,7 @@ def connect(port: str | None = None, model: Model | None = None, cpu: str = "m0p
     if port == SIMULATOR:
         from spikelet.simulator import SimulatedSerial
 
-        board = Board(Port(SIMULATOR, SimulatedSerial(cpu)))
+        board = Board(Port(SIMULATOR, lambda _name: SimulatedSerial(cpu)))
     else:
         board = Board(Port(discovery.ports_beside(port or discovery.only_board())[0]))
     try:
@@ -65,13 +66,13 @@ class Board:
 
     @cached_property
     def session(self) -> Session:
-        return Session.begin(self.console)
+        return Session(Contact(self.console))
 
     @cached_property
     def description(self) -> Description:
         return Description.read(self.session.description())
 
-    @cached_property
+    @property
     def interface(self) -> Interface:
         return self.description.interface
 
@@ -157,12 +158,13 @@ class Board:
     ) -> None:
         """Change the settings that are given, from the next frame until this connection ends."""
         changes = Tuning(gain, smoothing, dead_zone, speed_limit)
-        self.session.tune(changes.applied_to(self.session.settings, self.interface))
+        if changes != Tuning():
+            self.session.tune(changes.applied_to(self.session.settings, self.interface))
 
     def messages(self) -> list[str]:
-        """The lines that the board has printed since the last call, such as a callback's traceback."""
+        """What the runtime has reported since the last call, such as a callback's traceback."""
         session = vars(self).get("session")
-        return session.take_messages() if session else []
+        return session.contact.take_messages() if session else []
 
     def _slides(self, model: Model) -> bool:
         bin_s = self.format.bin_s
@@ -178,9 +180,10 @@ class Board:
                 f"A frame for the decoder on {name} is {interface.format.channels} numbers, one a channel, "
                 f"not {rates.dtype} of shape {rates.shape}."
             )
-        if (
-            interface.cell is Cell.U8 and interface.inputs.is_identity
-        ):  # the usual frame, at a third of the cost
+        # The usual frame, at a third of the cost.
+        if interface.cell is Cell.U8 and interface.inputs.is_identity:
+            if rates.dtype == np.uint8:
+                return rates, 0
             with np.errstate(invalid="ignore"):
                 integers = rates.astype(interface.cell.value)
             if (integers == rates).all():
@@ -197,6 +200,5 @@ class Board:
     def _forget(self) -> None:
         known = vars(self)
         if session := known.pop("session", None):
-            session.close()
+            session.contact.close()
         known.pop("description", None)
-        known.pop("interface", None)

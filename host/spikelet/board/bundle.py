@@ -63,7 +63,8 @@ def build(model: Model, target: Target, link: LinkName = "console") -> Bundle:
         tables.HEADER,
         len(kernel.arena) // 4,
         *(layout.packets, layout.inbox, layout.answer, layout.inputs, layout.answer_bytes),
-        *(program.channels, program.ranges[0].cell.size, program.outputs, _LINKS[link]),
+        *(program.channels, program.ranges[0].cell.size, not model.interface.inputs.is_identity),
+        *(program.outputs, _LINKS[link]),
         model.interface.speed_unit,
         model.digest.encode(),
     )

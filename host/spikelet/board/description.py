@@ -1,13 +1,16 @@
 """What a board stores about its decoder, as plain JSON that its own programs can read too."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from spikelet.compiler import Model
+from spikelet.compiler.bounds import require
 from spikelet.compiler.interface import Interface, Label, Scaling
 from spikelet.compiler.storage import from_json
 from spikelet.recordings import FrameFormat
+from spikelet.recordings.recording import MAX_CHANNELS
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,11 @@ class Description:
     classes: tuple[Label, ...] | None
     speed_unit: float
     can_slide: bool
+
+    def __post_init__(self) -> None:
+        require(0 < self.format.channels <= MAX_CHANNELS, f"there are 1 to {MAX_CHANNELS} channels")
+        require(self.interface.cell.size <= 2, "inputs fit 16 bits")
+        require(len(self.output_names) == 2 or self.classes is None, "a class comes with a confidence")
 
     @classmethod
     def of(cls, model: Model) -> "Description":
@@ -44,14 +52,15 @@ class Description:
 
     @classmethod
     def read(cls, text: bytes) -> "Description":
+        """A board is no more trusted than a file."""
         return from_json(text, cls)
 
-    @property
+    @cached_property
     def interface(self) -> Interface:
         inputs = Scaling.identity(self.format.channels)
         if self.input_scale:
-            inputs = Scaling(np.array(self.input_scale), np.array(self.input_offset))
-        outputs = Scaling(np.array(self.output_scale), np.array(self.output_offset))
+            inputs = Scaling(np.array(self.input_scale, float), np.array(self.input_offset, float))
+        outputs = Scaling(np.array(self.output_scale, float), np.array(self.output_offset, float))
         return Interface(
             self.format,
             inputs,

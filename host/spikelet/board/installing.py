@@ -12,9 +12,8 @@ import numpy as np
 
 from spikelet.board import bundle
 from spikelet.board.bundle import AUTOSTART, LOADER, LinkName
-from spikelet.board.link import DEADLINE_S
 from spikelet.board.packing import pack_rates
-from spikelet.board.ports import Port
+from spikelet.board.ports import DEADLINE_S, Port
 from spikelet.board.repl import BoardException, Repl
 from spikelet.compiler import Model
 from spikelet.errors import BoardError
@@ -23,7 +22,9 @@ from spikelet_device import HOME
 from spikelet_wire import frames, packing, tuning
 
 _CHUNK_BYTES = 3072  # small enough for the board to compile as a literal
+_TIDYING_S = 2.0
 _SMALLER = "Train with --bits 8, less history or fewer units, or let `spikelet compare --max-ram` choose."
+_MAKE_ROOM = "A new decoder needs room beside the old one: delete some files, or run `flash --remove` first."
 
 
 @dataclass(frozen=True)
@@ -50,31 +51,28 @@ def install(
         _update_loader(repl, board["loader"], target)
         repl.call("load", folder)
         _check_known_answers(repl, model)
-        _write(repl, f"{HOME}/draft", AUTOSTART.encode())
+        if not board["has_main"]:
+            _replace(repl, "main.py", AUTOSTART.encode())
     except BaseException as error:
-        with suppress(BoardError):
-            if not isinstance(error, BoardError) or isinstance(error, BoardException):
-                repl = _take_over(port)  # frees the memory, and ends any command cut short
-            repl.call("give_up", AUTOSTART)
-            repl.reboot()
+        _give_up(port)
         if isinstance(error, BoardException):
             raise BoardError(f"{_explain(str(error))} The board is as it was.") from error
         raise
-    repl.call("commit", folder)
-    if not board["has_main"]:
-        repl.call("adopt", "main.py", zlib.crc32(AUTOSTART.encode()))
-    repl.call("discard_drafts")
-    if board["main_starts_us"]:
+    try:
+        autostarts = repl.call("commit", folder)
+    except BoardError as error:
+        _give_up(port)
+        raise BoardError(
+            f"The board failed at the last step, and has either decoder, whole. Flash again. ({error})"
+        ) from error
+    if autostarts:
         repl.reboot()
     else:
         repl.enter(time.monotonic() + DEADLINE_S, soft_reset=True)
         repl.start(bundle.START)
+    users_main = board["has_main"] and not board["main_is_ours"]
     return Installation(
-        target.architecture,
-        files.ram_bytes,
-        files.flash_bytes,
-        board["main_starts_us"],
-        board["main_is_users"] and board["main_starts_us"],
+        target.architecture, files.ram_bytes, files.flash_bytes, autostarts, autostarts and users_main
     )
 
 
@@ -84,22 +82,30 @@ def remove(port: Port) -> None:
     repl.reboot()
 
 
-def _take_over(port: Port) -> Repl:
+def _take_over(port: Port, seconds: float = DEADLINE_S) -> Repl:
     repl = Repl(port)
-    repl.enter(time.monotonic() + DEADLINE_S, soft_reset=True)
+    repl.enter(time.monotonic() + seconds, soft_reset=True)
     repl.run(bundle.source_of(f"{HOME}/installer.py"))
     return repl
 
 
+def _give_up(port: Port) -> None:
+    """Taking over anew frees memory, and ends a command cut short. Failing that, the next flash tidies."""
+    with suppress(BoardError):
+        repl = _take_over(port, _TIDYING_S)
+        repl.call("give_up", AUTOSTART)
+        repl.reboot()
+
+
 def _require_room(files: bundle.Bundle, board: dict[str, Any], link: LinkName) -> None:
-    for kind, needed, free in (
-        ("RAM", files.ram_bytes + bundle.RUNTIME_RAM_BYTES, board["free_ram"]),
-        ("flash", files.flash_bytes, board["free_flash"]),
+    for kind, needed, free, way_out in (
+        ("RAM", files.ram_bytes + bundle.RUNTIME_RAM_BYTES, board["free_ram"], _SMALLER),
+        ("flash", files.flash_bytes, board["free_flash"], _MAKE_ROOM),
     ):
         if needed > free:
             raise BoardError(
                 f"The model needs {needed / 1024:,.0f} KB of {kind}, and the board has {free / 1024:,.0f} KB "
-                f"free. {_SMALLER}"
+                f"free. {way_out}"
             )
     if link == "usb" and not board["has_usb"]:
         raise BoardError("This board's firmware has no machine.USBDevice. Flash with --link console.")
@@ -109,9 +115,7 @@ def _explain(exception: str) -> str:
     if exception.startswith("MemoryError"):
         return f"The model does not fit the board's RAM. {_SMALLER}"
     if exception.startswith("OSError") and "28" in exception:
-        return (
-            "The board's filesystem is full: a new decoder needs room beside the old one. Delete some files."
-        )
+        return f"The board's filesystem is full. {_MAKE_ROOM}"
     return f"The board could not take the decoder ({exception})."
 
 
@@ -122,18 +126,20 @@ def _write(repl: Repl, path: str, content: bytes, progress: Callable[[], None] =
         progress()
 
 
+def _replace(repl: Repl, path: str, content: bytes) -> None:
+    _write(repl, f"{HOME}/draft", content)
+    repl.call("adopt", path, zlib.crc32(content))
+
+
 def _update_loader(repl: Repl, installed: int | None, target: Target) -> None:
     """FAT deletes a file before renaming another over it, so a compiled twin stands in for that moment."""
     source = bundle.source_of(LOADER)
     if installed == zlib.crc32(source.encode()):
         return
-    versions = {LOADER: source.encode()}
     if installed is not None:
         twin = LOADER.replace(".py", ".mpy")
-        versions = {twin: bundle.cross_compile(source, twin, target.architecture)} | versions
-    for path, content in versions.items():
-        _write(repl, f"{HOME}/draft", content)
-        repl.call("adopt", path, zlib.crc32(content))
+        _replace(repl, twin, bundle.cross_compile(source, twin, target.architecture))
+    _replace(repl, LOADER, source.encode())
 
 
 def _check_known_answers(repl: Repl, model: Model) -> None:
@@ -148,9 +154,10 @@ def _check_known_answers(repl: Repl, model: Model) -> None:
     settings = np.tile(tuning.NEUTRAL, (len(inputs), 1))
     settings[-2:] = 100, 6000, 10**5, 10**7
     outputs, saturated = program.run(inputs, settings=settings)
-    for ticket, frame in enumerate(inputs.astype(interface.cell.value)):
+    for number, frame in enumerate(inputs.astype(interface.cell.value)):
+        ticket = number * frames.TICKET_STEP
         sent = base64.b64encode(frames.encode(*pack_rates(frame), ticket)).decode()
-        answer = bytes(repl.call("ask", sent, tuple(settings[ticket].tolist()))).rstrip(frames.FILLER)
-        expected = outputs[ticket].tolist(), min(saturated[ticket], frames.MAX_SATURATED)
+        answer = bytes(repl.call("ask", sent, tuple(settings[number].tolist()))).rstrip(frames.FILLER)
+        expected = outputs[number].tolist(), min(saturated[number], frames.MAX_SATURATED)
         if not frames.is_intact(answer, ticket) or packing.unpack_answer(frames.payload(answer)) != expected:
             raise BoardException("it gives a wrong answer to a test frame")

@@ -10,12 +10,13 @@ from spikelet.errors import BoardError
 from spikelet_wire import frames
 from spikelet_wire.parsing import Parser
 
-DEADLINE_S = 10.0  # to get a board answering again, whatever went wrong
-
 _MAX_REPLY_BYTES = 1024
 _STATUS_NUMBERS = 9 * frames.NUMBER_SEPTETS
 _DIGEST_BYTES = 16
 _BYTES_PER_SECOND = BAUD_RATE / 10
+_MAX_DESCRIPTION_BYTES = 4 << 20
+_KEPT_CHARACTERS = 4096
+_KEPT_MESSAGES = 64
 _NOT_TEXT = bytes(byte for byte in range(256) if not (32 <= byte < 127 or byte in b"\n\x04"))
 # Filler ends any read that the board is waiting in. A REPL would echo the space, and then rub it out.
 _NUDGE = b" \x08" + frames.FILLER * frames.PACKET_BYTES
@@ -32,32 +33,44 @@ class Status:
     last_answer: bytes
 
 
+class Transcript:
+    """The text between frames: a prompt, a banner, a traceback, or the runtime's messages to the user."""
+
+    def __init__(self) -> None:
+        self.recent = self._line = ""
+        self.messages: deque[str] = deque(maxlen=_KEPT_MESSAGES)
+
+    def add(self, received: bytes) -> None:
+        if text := received.translate(None, _NOT_TEXT).decode():
+            self.recent = (self.recent + text)[-_KEPT_CHARACTERS:]
+            *lines, self._line = (self._line[-_KEPT_CHARACTERS:] + text).split("\n")
+            self.messages += [line.partition(frames.MESSAGE)[2] for line in lines if frames.MESSAGE in line]
+
+
 class Link:
-    def __init__(self, port: Port) -> None:
+    def __init__(self, port: Port, transcript: Transcript | None = None) -> None:
         self.port = port
+        self.transcript = transcript or Transcript()
         self.ring_bytes = 0
-        self.heard: deque[str] = deque(maxlen=64)  # text between frames: a prompt, a banner or a traceback
         self._parser = Parser(frames.TO_HOST, _MAX_REPLY_BYTES)
 
     def exchange(self, frame: bytes, kind: int, seed: int, reply_bytes: int) -> bytes | None:
         """The payload of the reply that `seed` checks; None if the frame or the reply was damaged or lost."""
         self._send(frame)
-        patience = time.monotonic() + len(frame) / _BYTES_PER_SECOND
+        arrival = time.monotonic() + len(frame) / _BYTES_PER_SECOND  # behind a UART, a long frame takes time
         wanted = reply_bytes
         while True:
             received = self.port.read(wanted)
+            if len(received) == reply_bytes and received[0] == kind and frames.is_intact(received, seed):
+                return frames.payload(received)  # the usual case, which needs no parsing
+            self.transcript.add(received)
             for reply in self._parser.feed(received):
                 if reply[0] == kind and frames.is_intact(reply, seed):
-                    if len(reply) != len(received):
-                        self._note(received)
                     return frames.payload(reply)
                 # A damaged answer will not come again, but a command's reply may follow stale ones.
                 if kind == frames.ANSWER:
-                    self._note(received)
                     return None
-            self._note(received)
-            late = time.monotonic() - patience
-            if (len(received) < wanted and (late > 0 or len(frame) < 256)) or late > 4 * TIMEOUT_S:
+            if time.monotonic() > arrival + (TIMEOUT_S / 2 if len(received) < wanted else 4 * TIMEOUT_S):
                 return None
             wanted = self._parser.needed
 
@@ -76,6 +89,8 @@ class Link:
                 f"The runtime on {self.port.name} speaks protocol {version}, and this Spikelet speaks "
                 f"{frames.PROTOCOL}. Run `spikelet flash` again to replace it."
             )
+        if len(reply) < _STATUS_NUMBERS + _DIGEST_BYTES:
+            return None
         _, session, ticket, self.ring_bytes, usb, *settings = frames.unpack_numbers(reply[:_STATUS_NUMBERS])
         digest, answer = reply[_STATUS_NUMBERS:][:_DIGEST_BYTES], reply[_STATUS_NUMBERS + _DIGEST_BYTES :]
         return Status(
@@ -88,10 +103,15 @@ class Link:
             answer,
         )
 
-    def take_text(self) -> str:
-        text = "".join(self.heard)
-        self.heard.clear()
-        return text
+    def describe(self, text: bytearray) -> bool:
+        """Add the rest of the board's description to `text`. False means that a piece was lost on the way."""
+        while chunk := self.command(frames.DESCRIBE, len(text)):
+            text += frames.unmarked(chunk)
+            if len(text) > _MAX_DESCRIPTION_BYTES:
+                raise BoardError(
+                    f"The description on {self.port.name} never ends. Run `spikelet flash` again."
+                )
+        return chunk is not None
 
     def _send(self, frame: bytes) -> None:
         piece = self.ring_bytes // 2
@@ -100,7 +120,3 @@ class Link:
             time.sleep(0.002)  # the board reads far more than a ring in this time
             frame = frame[piece:]
         self.port.write(frame)
-
-    def _note(self, received: bytes) -> None:
-        if text := received.translate(None, _NOT_TEXT):
-            self.heard.append(text.decode())

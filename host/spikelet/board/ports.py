@@ -2,19 +2,24 @@
 
 import errno
 import os
+import re
 import socket
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import serial
 
+from spikelet.board import discovery
 from spikelet.errors import BoardError
 
 SIMULATOR = "sim"
 TIMEOUT_S = 0.25  # for a board to begin or continue a reply
+DEADLINE_S = 10.0  # to get a board answering again, whatever went wrong
 BAUD_RATE = 115200  # means nothing on native USB
 
+_MAX_DROPS = 5  # of a connection that opens, and closes again before a byte has come
 _BUSY = "is in use by another program, such as Thonny, mpremote or another stream. Close that first"
 _CAUSES = {
     errno.ENOENT: "does not exist. Check the cable, and list the ports with `spikelet boards`",
@@ -33,11 +38,31 @@ class Disconnected(BoardError):
     """The port has gone, as it does when a board restarts or is unplugged."""
 
 
+def open_serial(name: str) -> Any:
+    try:
+        # Opening asserts DTR, without which a Pico sends nothing.
+        connection = serial.serial_for_url(
+            name, BAUD_RATE, timeout=TIMEOUT_S, write_timeout=2, exclusive=True
+        )
+    except (OSError, ValueError) as error:
+        number = getattr(error, "errno", None) or getattr(error.__context__, "errno", None)
+        if quoted := re.search(r"Error\((\d+),", str(error)):  # pyserial on Windows only quotes the cause
+            number = int(quoted[1])
+        raise BoardError(
+            f"The port {name} {_CAUSES.get(number or 0, f'cannot be opened: {error}')}."
+        ) from error
+    if raw := getattr(connection, "_socket", None):
+        raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
+
+
 class Port:
-    def __init__(self, name: str, connection: Any = None) -> None:
-        """`connection` is anything that acts like an open pyserial port; by default `name` is opened."""
-        self.name = name
-        self.serial = connection or _open(name)
+    def __init__(self, name: str, opener: Callable[[str], Any] = open_serial) -> None:
+        """`opener` gives anything that acts like an open pyserial port."""
+        self.name, self._opener = name, opener
+        self.serial = opener(name)
+        self._serial_number = discovery.serial_number(name)
+        self._drops = 0
 
     def read(self, size: int) -> bytes:
         """Fewer bytes than `size` means that the board fell silent."""
@@ -45,7 +70,24 @@ class Port:
             received: bytes = self.serial.read(size)
         except OSError as error:
             raise self.gone() from error
+        if received:
+            self._drops = 0
         return received
+
+    def read_waiting(self) -> bytes:
+        with self.timing_out_after(0):
+            return self.read(4096)
+
+    @contextmanager
+    def timing_out_after(self, seconds: float) -> Iterator[None]:
+        try:
+            self.serial.timeout = seconds
+            try:
+                yield
+            finally:
+                self.serial.timeout = TIMEOUT_S
+        except OSError as error:
+            raise self.gone() from error
 
     def write(self, data: bytes) -> None:
         """A write that times out may have gone through, so it is left to the reply to tell."""
@@ -62,15 +104,20 @@ class Port:
         )
 
     def reopen(self, deadline: float) -> None:
+        """A USB board is found by its serial number, as another may have taken its name meanwhile."""
         self.close()
-        while True:
+        self._drops += 1
+        if self._drops > _MAX_DROPS:
+            self._drops = 0
+            raise BoardError(f"The port {self.name} {_BUSY}.")
+        while time.monotonic() < deadline:
             time.sleep(0.05)
-            try:
-                self.serial = _open(self.name)
-                return
-            except BoardError as error:
-                if time.monotonic() > deadline:
-                    raise BoardError(f"The board on {self.name} went away, and has not come back.") from error
+            number = self._serial_number
+            if name := discovery.console_of(number, self.name) if number else self.name:
+                with suppress(BoardError):
+                    self.serial, self.name = self._opener(name), name
+                    return
+        raise BoardError(f"The board on {self.name} went away, and has not come back. Check its cable.")
 
     def close(self) -> None:
         if raw := getattr(self.serial, "_socket", None):
@@ -78,19 +125,3 @@ class Port:
             self.serial.is_open = False  # or pyserial would sleep for 0.3 s
         with suppress(OSError):
             self.serial.close()
-
-
-def _open(name: str) -> Any:
-    try:
-        # Opening asserts DTR, without which a Pico sends nothing.
-        connection = serial.serial_for_url(
-            name, BAUD_RATE, timeout=TIMEOUT_S, write_timeout=2, exclusive=True
-        )
-    except (OSError, ValueError) as error:
-        number = getattr(error, "errno", None) or getattr(error.__context__, "errno", None)
-        raise BoardError(
-            f"The port {name} {_CAUSES.get(number or 0, f'cannot be opened: {error}')}."
-        ) from error
-    if raw := getattr(connection, "_socket", None):
-        raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return connection

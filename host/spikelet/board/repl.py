@@ -4,14 +4,13 @@ import io
 import json
 import struct
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from typing import Any
 
 from mpremote.transport import TransportError
 from mpremote.transport_serial import SerialTransport
 
-from spikelet.board.ports import TIMEOUT_S, Disconnected, Port
+from spikelet.board.ports import Disconnected, Port
 from spikelet.errors import BoardError
 
 _BANNER = b"raw REPL; CTRL-B to exit\r\n"
@@ -36,15 +35,18 @@ class Repl:
     def enter(self, deadline: float, soft_reset: bool = False) -> None:
         """Interrupt whatever runs, as often as it takes. A soft reset may take USB away for a moment."""
         while True:
+            resetting = False
             try:
                 self._interrupt()
                 if soft_reset:
-                    soft_reset = False
+                    resetting = True
                     self._port.write(b"\x04")
-                    self._expect(b"soft reboot\r\n", 1)
-                    self._expect(_BANNER, 3)
+                    self._read_until(b"soft reboot\r\n", 1)
+                    soft_reset = False  # a boot.py that never ends is interrupted next time round
+                    self._read_until(_BANNER, 3)
                 return
             except Disconnected:
+                soft_reset &= not resetting
                 self._port.reopen(deadline)
             except NoRepl:
                 if time.monotonic() > deadline:
@@ -54,30 +56,35 @@ class Repl:
         """Call a function on the board, and return the JSON that it prints."""
         printed = self.run(f"{function}({', '.join(map(ascii, arguments))})")
         try:
-            return json.loads(printed or b"null")
+            return json.loads(printed or "null")
         except ValueError:
             raise NoRepl(f"The board on {self._port.name} printed {printed[:60]!r} out of turn.") from None
 
-    def run(self, source: str) -> bytes:
-        self.start(source)
-        with self._talking():
-            printed, traceback = (
-                self._transport.read_until(1, b"\x04", timeout_overall=_COMMAND_S) for _ in range(2)
-            )
-        if not traceback.endswith(b"\x04"):
-            raise self._silent()
-        if lines := traceback[:-1].decode(errors="replace").strip().splitlines():
-            raise BoardException(lines[-1])
-        return bytes(printed[:-1])
+    def run(self, source: str) -> str:
+        """Source of any length, sent as fast as the board takes it. Returns what it printed."""
+        self._transport.serial = self._port.serial
+        try:
+            with self._port.timing_out_after(_COMMAND_S), redirect_stdout(io.StringIO()):
+                self._transport.exec_raw_no_follow(source)
+        except (TransportError, struct.error) as error:
+            raise self._silent() from error
+        return self.finish(_COMMAND_S)
 
-    def start(self, source: str) -> None:
-        with self._talking():
-            self._transport.exec_raw_no_follow(source)
+    def start(self, line: str) -> None:
+        """Leave one short line running. Unlike `run`, this soon gives up on a link that loses a byte."""
+        self._port.write(line.encode() + b"\x04")
+        self._read_until(b"OK", 0.5)
+
+    def finish(self, seconds: float) -> str:
+        printed = self._read_until(b"\x04", seconds)
+        if lines := self._read_until(b"\x04", 1).splitlines():
+            raise BoardException(lines[-1])
+        return printed
 
     def reboot(self) -> None:
         """Leave for the usual REPL and restart from there, which runs `main.py`."""
         self._port.write(b"\r\x02")
-        self._expect(b">>> ", 1)
+        self._read_until(b">>> ", 1)
         self._port.write(b"\x04")
 
     def _interrupt(self) -> None:
@@ -85,40 +92,24 @@ class Repl:
         self._port.write(b"\r\x03\x03")
         time.sleep(0.01)
         self._port.write(b"\r\x01")
-        self._expect(_BANNER, 0.5)
-        # An earlier attempt's banner may be what arrived; only the last is followed by a lone prompt.
-        while self._port.read(1) == b">" and self._skip_banner():
-            pass
+        self._read_until(_BANNER, 0.5)
+        # That may have been an earlier attempt's banner, so those behind it are let pass.
+        time.sleep(0.02)
+        self._port.read_waiting()
         self._port.write(b"\x01")
-        self._expect(_BANNER, 0.5)
+        self._read_until(_BANNER, 0.5)
 
-    def _skip_banner(self) -> bool:
-        with self._talking():
-            return bool(self._transport.read_until(1, _BANNER, timeout=0.02, timeout_overall=0.5))
-
-    def _expect(self, ending: bytes, seconds: float) -> None:
-        with self._talking():
-            received = self._transport.read_until(1, ending, timeout_overall=seconds)
-        if not received.endswith(ending):
-            raise self._silent()
+    def _read_until(self, ending: bytes, seconds: float) -> str:
+        """mpremote's own polls every 10 ms, and never times out on a port that keeps talking."""
+        received, deadline = bytearray(), time.monotonic() + seconds
+        while not received.endswith(ending):
+            if time.monotonic() > deadline:
+                raise self._silent()
+            received += self._port.read(1)
+        return received.removesuffix(ending).decode(errors="replace").strip()
 
     def _silent(self) -> NoRepl:
         return NoRepl(
             f"No MicroPython REPL answers on {self._port.name}. Check that it is the board's port and that "
             "MicroPython is installed, or reset the board."
         )
-
-    @contextmanager
-    def _talking(self) -> Iterator[None]:
-        connection = self._transport.serial = self._port.serial
-        try:
-            connection.timeout = _COMMAND_S
-            try:
-                with redirect_stdout(io.StringIO()):
-                    yield
-            finally:
-                connection.timeout = TIMEOUT_S
-        except (TransportError, struct.error) as error:
-            raise self._silent() from error
-        except OSError as error:
-            raise self._port.gone() from error

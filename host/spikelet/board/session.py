@@ -1,22 +1,16 @@
 """A session with the runtime: frames go in, and come out decoded exactly once, lost, or with an error."""
 
-import re
 import secrets
 import time
 from contextlib import suppress
 
-from spikelet.board import discovery
-from spikelet.board.link import DEADLINE_S, Link, Status
-from spikelet.board.ports import Disconnected, Port
+from spikelet.board.contact import Contact
+from spikelet.board.link import Link, Status
+from spikelet.board.ports import DEADLINE_S, Disconnected
 from spikelet.errors import BoardError
-from spikelet_device import HOME
 from spikelet_wire import frames
 
-_BOOT_S = 2.0  # a silent board is left this long to start by itself, with its user's callbacks
-_AT_PROMPT = re.compile(r">>> |\x04>|^ +$")
-_MESSAGE = re.compile(r"(A callback failed|Spikelet stays).*", re.DOTALL)
-_PRINTED_CHARACTERS = 4096
-_MAX_DESCRIPTION_BYTES = 4 << 20
+_FRAMES_PER_LISTEN = 16
 
 
 class Restarted(BoardError):
@@ -24,141 +18,94 @@ class Restarted(BoardError):
 
 
 class Session:
-    def __init__(self, console: Port) -> None:
-        self._console = console
-        self.link = Link(console)
-        self._printed = ""  # the end of what the board has printed
+    def __init__(self, contact: Contact) -> None:
+        self.contact = contact
         self.recoveries = 0
-        self._number = self._ticket = self._answer_bytes = 0
-        self.digest = ""
-        self.settings: tuple[int, ...] = ()
-
-    @classmethod
-    def begin(cls, console: Port) -> "Session":
-        """Open a session, on the runtime's own USB port if it has one that can be found."""
-        session = cls(console)
-        if session.open().has_usb_link and len(ports := discovery.ports_beside(console.name)) > 1:
-            session.link = Link(Port(ports[-1]))
-        return session
-
-    def close(self) -> None:
-        if self.link.port is not self._console:
-            self.link.port.close()
-
-    def take_messages(self) -> list[str]:
-        """What the runtime and the user's callbacks have printed, without the REPL's own chatter."""
-        self._listen()
-        found, self._printed = _MESSAGE.search(self._printed), ""
-        return found[0].replace("\x04", "").strip().splitlines() if found else []
-
-    def open(self) -> Status:
-        self._number = 1 + secrets.randbelow(frames.TICKET_MASK)
-        status = self.ask(frames.OPEN, self._number)
-        self._ticket, self.digest, self.settings = status.ticket, status.digest, status.settings
+        self._number = self._ticket = 0
+        # Set while an exchange is under way, so that it stays set after Ctrl-C or an error.
+        self._in_doubt = False
+        try:
+            status = self._open()
+        except BaseException:
+            contact.close()
+            raise
+        self.digest, self.settings = status.digest, status.settings
         self._answer_bytes = frames.ENVELOPE_BYTES + len(status.last_answer)
-        return status
+
+    @property
+    def link(self) -> Link:
+        return self.contact.link
 
     def description(self) -> bytes:
-        text, deadline = bytearray(), time.monotonic() + DEADLINE_S
-        while len(text) < _MAX_DESCRIPTION_BYTES and time.monotonic() < deadline:
-            chunk = None
+        text, whole, deadline = bytearray(), False, time.monotonic() + DEADLINE_S
+        while not whole:
+            known = len(text)
             with suppress(Disconnected):
-                chunk = self.link.command(frames.DESCRIBE, len(text))
-            if chunk is None:
-                self.ask(frames.STATUS)
-            elif not chunk:
-                return frames.unmarked(bytes(text))
-            else:
-                text, deadline = text + chunk, time.monotonic() + DEADLINE_S
-        raise self._no_answer()
+                whole = self.link.describe(text)
+            if whole or len(text) > known:
+                deadline = time.monotonic() + DEADLINE_S
+            self._require_same_model(self.contact.ask(frames.STATUS, deadline=deadline))
+        return bytes(text)
 
     def tune(self, settings: tuple[int, ...]) -> None:
-        """Raises `Restarted` with the settings in force, if the board turns out to have restarted."""
-        self.settings = settings
-        self._check_unchanged(self.ask(frames.TUNE, self._number, *settings))
+        """The settings hold from the next frame on, even if this raises `Restarted`."""
+        self.settings, self._in_doubt = settings, True
+        status = self.contact.ask(frames.TUNE, self._number, *settings)
+        self._require_same_state(status)
+        self._ticket, self._in_doubt = status.ticket, False
 
     def decode(self, kind: int, payload: bytes, retry: bool) -> bytes | None:
         """The answer's payload. None means that the frame was lost, and left no trace on the board."""
+        if self._in_doubt:  # an abandoned frame's answer would pass for this one's
+            self.tune(self.settings)
+        self._in_doubt = True
         ticket, deadline = self._ticket, 0.0
-        frame, following = frames.encode(kind, payload, ticket), ticket + 1 & frames.TICKET_MASK
-        while True:
-            try:
-                answer = self.link.exchange(frame, frames.ANSWER, ticket, self._answer_bytes)
-            except Disconnected:
-                answer = None
-            if answer is None:
-                # The frame may have been decoded and only its answer lost, so it is never sent again blindly.
-                self.recoveries += 1
-                deadline = deadline or time.monotonic() + DEADLINE_S
-                status = self.ask(frames.STATUS)
-                self._check_unchanged(status)
-                answer = status.last_answer if status.ticket == following else None
-            if answer is not None:
-                self._ticket = following
-                return answer
-            if not retry:
-                return None
-            if time.monotonic() > deadline:
+        frame = frames.encode(kind, payload, ticket)
+        while (answer := self._exchange(frame)) is None:
+            if deadline and time.monotonic() > deadline - DEADLINE_S / 10:
                 raise BoardError(
                     f"No frame gets through to {self.link.port.name} undamaged. Check the cable."
                 )
+            # The frame may have been decoded and only its answer lost, so it is never sent again blindly.
+            self.recoveries += 1
+            deadline = deadline or time.monotonic() + DEADLINE_S
+            status = self.contact.ask(frames.STATUS, deadline=deadline)
+            self._require_same_state(status)
+            if status.ticket != ticket:
+                answer = status.last_answer
+            if answer is not None or not retry:
+                break
+        if answer is not None:
+            self._ticket = frames.following(ticket)
+        self._in_doubt = False
+        return answer
 
-    def ask(self, code: int, *arguments: int) -> Status:
-        """Repeat a command until it is answered, reopening the port or starting the runtime as needed."""
-        deadline = time.monotonic() + DEADLINE_S
-        patience = time.monotonic() + _BOOT_S
-        while time.monotonic() < deadline:
-            try:
-                if status := self.link.status(code, *arguments):
-                    return status
-                text = self._listen()
-                self._refuse_if_hopeless(self._printed)
-                if _AT_PROMPT.search(text) or time.monotonic() > patience:
-                    self._start_runtime()
-                    patience = time.monotonic() + _BOOT_S
-            except Disconnected:
-                self._reconnect(deadline)
-        raise self._no_answer()
+    def _exchange(self, frame: bytes) -> bytes | None:
+        try:
+            if not self._ticket % _FRAMES_PER_LISTEN:
+                self.contact.listen()
+            return self.link.exchange(frame, frames.ANSWER, self._ticket, self._answer_bytes)
+        except Disconnected:
+            return None
 
-    def _listen(self) -> str:
-        text = self.link.take_text()
-        self._printed = (self._printed + text)[-_PRINTED_CHARACTERS:]
-        return text
+    def _open(self) -> Status:
+        self._number = 1 + secrets.randbelow(frames.TICKET_MASK)
+        status = self.contact.ask(frames.OPEN, self._number)
+        self._ticket = status.ticket
+        return status
 
-    def _check_unchanged(self, status: Status) -> None:
-        name = self.link.port.name
+    def _require_same_model(self, status: Status) -> None:
         if status.digest != self.digest:
-            raise BoardError(f"The board on {name} now runs another model. Connect again to use that one.")
-        expected = self._ticket, self._ticket + 1 & frames.TICKET_MASK
-        if status.session != self._number or status.ticket not in expected:
-            settings = self.settings
-            self.open()
-            if settings != self.settings:
-                self.tune(settings)
-            raise Restarted(f"The board on {name} restarted, and has lost the decoder's history and state.")
+            raise BoardError(
+                f"The board on {self.link.port.name} now runs another model. Connect again to use that one."
+            )
 
-    def _reconnect(self, deadline: float) -> None:
-        for port in {self._console: None, self.link.port: None}:
-            port.reopen(deadline)
-
-    def _start_runtime(self) -> None:
-        from spikelet.board.repl import NoRepl, Repl
-
-        self._printed = ""
-        with suppress(NoRepl):
-            repl = Repl(self._console)
-            repl.enter(time.monotonic() + 1)
-            repl.start(f"import {HOME}; {HOME}.resume()")
-
-    def _refuse_if_hopeless(self, text: str) -> None:
-        name = self._console.name
-        if f"no module named '{HOME}'" in text or "NoDecoder: none" in text:
-            raise BoardError(f"The board on {name} has no decoder. Install one with `spikelet flash`.")
-        if found := re.search(r"NoDecoder: (.+)\n", text):
-            raise BoardError(f"The decoder on {name} cannot be run: {found[1]}. Run `spikelet flash` again.")
-
-    def _no_answer(self) -> BoardError:
-        return BoardError(
-            f"No decoder has answered on {self.link.port.name} for {DEADLINE_S:g} s. Check that it is the "
-            "board's port and that the board runs MicroPython, or reset the board."
+    def _require_same_state(self, status: Status) -> None:
+        self._require_same_model(status)
+        if status.session == self._number and status.ticket in (self._ticket, frames.following(self._ticket)):
+            return
+        # The session stays in doubt, so the next frame brings the settings back first.
+        self._require_same_model(self._open())
+        raise Restarted(
+            f"The board on {self.link.port.name} restarted, and has lost the decoder's history and state."
         )

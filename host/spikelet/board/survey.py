@@ -5,8 +5,8 @@ from typing import Any
 
 from spikelet.board import discovery
 from spikelet.board.description import Description
+from spikelet.board.link import Link
 from spikelet.board.ports import Port
-from spikelet.board.session import Session
 from spikelet.errors import SpikeletError
 
 
@@ -19,10 +19,12 @@ def _survey(ports: list[str]) -> dict[str, Any]:
     facts: dict[str, Any] = {"port": ports[0], "other_ports": ports[1:]}
     try:
         with closing(Port(ports[0])) as port:
-            session = Session(port)
-            if not (status := session.link.status() or session.link.status()):
+            # A bare link: a session would restart the decoder, and a contact would send Ctrl-C.
+            link, text = Link(port), bytearray()
+            status = link.status() or link.status()
+            if not (status and (link.describe(text) or link.describe(text))):
                 return facts | {"state": "no decoder is answering"}
-            description = Description.read(session.description())
+            description = Description.read(bytes(text))
     except SpikeletError as error:
         return facts | {"state": str(error)}
     return facts | {

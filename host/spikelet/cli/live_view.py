@@ -68,7 +68,7 @@ def live_view(interface: Interface, source: Source, statistics: Statistics) -> I
 
     with Live(
         console=Console(stderr=True),
-        get_renderable=lambda: Text(view.draw()),
+        get_renderable=lambda: Text(view.draw(), no_wrap=True, overflow="crop"),
         refresh_per_second=_DRAWS_PER_SECOND,
         transient=True,
     ):

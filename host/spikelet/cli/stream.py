@@ -56,7 +56,7 @@ def stream(
     if record and record.resolve() == Path(output).resolve():
         raise SpikeletError("--record and --output name the same file. Give each its own.")
     for written in output, record:
-        refuse_overwriting(written, data, model_file, *files_named(picks))
+        refuse_overwriting(written, "/dev/stdin" if data == "-" else data, model_file, *files_named(picks))
     model = None if model_file is None else options.load_model(model_file)
     statistics = boards.Statistics()
 

@@ -18,6 +18,7 @@ _PROMPT = b"\r\n>>> "
 _PASTE_WINDOW = b"\xff\xff"
 _MAX_COMMAND_BYTES = 1 << 16
 _STARTS = {f"import {HOME}; {HOME}.{entry}()" for entry in ("run", "resume")}
+_STANDING = f"import {HOME}; print({HOME}.standing())"
 
 
 class _Starved(BaseException):
@@ -32,6 +33,11 @@ class Device:
         self._unread = bytearray()
         self._line = bytearray()
         self.reset()
+
+    @property
+    def runtime(self) -> Any:
+        """The `spikelet_device` package, as a program on the board would import it."""
+        return self._python.module(HOME)
 
     def reset(self, raw: bool = False) -> None:
         """Power up. In the raw REPL, MicroPython skips `main.py`."""
@@ -71,7 +77,7 @@ class Device:
 
     def _serve(self) -> None:
         try:
-            self._python.module(HOME).resume()
+            self.runtime.resume()
         except _Starved:
             self._serving = True
         except Exception as error:
@@ -127,7 +133,10 @@ class Device:
         line, self._on_key = bytes(self._line), self._raw_key
         self._line.clear()
         self.sent += b"\x04"
-        self._execute(line) if key == 4 else self._finish(KeyboardInterrupt())
+        if key == 4:
+            self._execute(line)
+        else:
+            self._finish(KeyboardInterrupt())
 
     def _type(self, key: int) -> None:
         if len(self._line) < _MAX_COMMAND_BYTES:
@@ -139,7 +148,9 @@ class Device:
             self._serve()
             return
         try:
-            if source != device_source("installer"):
+            if source == _STANDING:
+                self.sent += f"{self.runtime.standing()}\r\n".encode()
+            elif source != device_source("installer"):
                 self._call_installer(source)
         except Exception as error:
             self._finish(error)
@@ -147,7 +158,7 @@ class Device:
             self._finish(None)
 
     def _call_installer(self, source: str) -> None:
-        installer = self._python.module(f"{HOME}.installer")
+        installer = self._python.installer
         match ast.parse(source, mode="eval").body:
             case ast.Call(ast.Name(name), arguments, []) if name[0] != "_" and (
                 getattr(getattr(installer, name, None), "__module__", None) == installer.__name__

@@ -49,8 +49,9 @@ class Filesystem:
     def rename(self, old: str, new: str) -> None:
         self.change({new: self._get(old)}, (old,))
 
-    def stat(self, path: str) -> tuple[int]:
-        return (_FOLDER_MODE if self._get(path) is None else _FILE_MODE,)
+    def stat(self, path: str) -> tuple[int, ...]:
+        content = self._get(path)
+        return _FOLDER_MODE if content is None else _FILE_MODE, *[0] * 5, len(content or b"")
 
     def statvfs(self, _path: str) -> tuple[int, ...]:
         blocks = self.size // _BLOCK_BYTES

@@ -4,7 +4,7 @@ import builtins
 import importlib
 import struct
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib import resources
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
@@ -16,6 +16,7 @@ from spikelet_device import HOME
 # What `sys.implementation._mpy` reports: .mpy version 6.3, and the architecture.
 _PICO_MPY, _PICO_2_MPY = 4 << 10 | 0x306, 7 << 10 | 0x306
 _PICO_RAM, _PICO_2_RAM = 228 * 1024, 480 * 1024
+_LOADERS = {f"{HOME}/__init__.py", f"{HOME}/__init__.mpy"}
 _FUNCTION_START = b"\xf2\xb5"  # the push with which asm_thumb begins a function
 _SHARED_WITH_CPYTHON = "json", "struct", "binascii", "spikelet_wire"
 
@@ -61,11 +62,20 @@ class Interpreter:
                 stdout=SimpleNamespace(buffer=SimpleNamespace(write=write)),
             ),
         }
+        self._modules["sys"].modules = self._modules
+
+    @cached_property
+    def installer(self) -> ModuleType:
+        """On a board, it is typed at the REPL."""
+        module = ModuleType("__main__")
+        vars(module)["__builtins__"] = self._builtins
+        exec(_compiled("installer"), vars(module))
+        return module
 
     def module(self, name: str) -> Any:
         if name not in self._modules:
             package, _, inner = name.partition(".")
-            if package != HOME or (not inner and f"{HOME}/__init__.py" not in self._filesystem.entries):
+            if package != HOME or not (inner or _LOADERS & self._filesystem.entries.keys()):
                 raise ImportError(f"no module named {name!r}")
             module = self._modules[name] = ModuleType(name)
             vars(module)["__builtins__"] = self._builtins

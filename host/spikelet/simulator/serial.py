@@ -5,6 +5,7 @@ from typing import get_args
 from spikelet.errors import SpikeletError
 from spikelet.simulator.core import Cpu
 from spikelet.simulator.device import Device
+from spikelet.simulator.filesystem import Filesystem
 
 
 class SimulatedSerial:
@@ -12,11 +13,11 @@ class SimulatedSerial:
 
     timeout: float | None = None
 
-    def __init__(self, cpu: str = "m0plus") -> None:
+    def __init__(self, cpu: str = "m0plus", filesystem: Filesystem | None = None) -> None:
         known = [name for name in get_args(Cpu) if name == cpu]
         if not known:
             raise SpikeletError(f"The simulator has no CPU {cpu!r}. Choose from {', '.join(get_args(Cpu))}.")
-        self.device = Device(known[0])
+        self.device = Device(known[0], filesystem)
 
     def write(self, data: bytes) -> int:
         self.device.receive(data)

@@ -1,6 +1,7 @@
 """A simulated board on a port that other programs can open."""
 
 import os
+import select
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -32,11 +33,9 @@ def virtual_port(device: Device, tcp_port: int | None = None) -> Iterator[tuple[
 
 
 def _serve_terminal(device: Device, terminal: int) -> None:
-    import select
-
     os.set_blocking(terminal, False)
     while select.select([terminal], [], []):
-        with suppress(BlockingIOError):
+        with suppress(BlockingIOError):  # a program that opens the port discards what waits in it
             _answer(device, os.read(terminal, _READ_BYTES), partial(os.write, terminal))
 
 
@@ -44,8 +43,14 @@ def _serve_sockets(device: Device, server: socket.socket) -> None:
     while True:
         with server.accept()[0] as client, suppress(OSError):
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while received := client.recv(_READ_BYTES):
-                _answer(device, received, client.sendall)
+            client.setblocking(False)
+            while True:
+                if client not in select.select([client, server], [], [])[0]:
+                    server.accept()[0].close()  # one program holds a port
+                elif received := client.recv(_READ_BYTES):
+                    _answer(device, received, client.send)
+                else:
+                    break
 
 
 def _answer(device: Device, received: bytes, write: Callable[[bytes], object]) -> None:
@@ -53,4 +58,5 @@ def _answer(device: Device, received: bytes, write: Callable[[bytes], object]) -
     device.receive(received)
     sent = bytes(device.sent)
     device.sent.clear()
-    write(sent)
+    with suppress(BlockingIOError):
+        write(sent)

@@ -1,0 +1,74 @@
+"""The long runs behind docs/reliability.md. Each prints its figures, and exits with 1 if a promise breaks."""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict
+from typing import Any
+
+from reliability import decoders, installs, streams, wires
+from rigs.pico import Pico
+from spikelet.board import Board
+
+_BYTES_BETWEEN_FAULTS = 600
+_FLAT_KB = 1024
+
+
+def power(scenarios: list[str]) -> tuple[dict[str, Any], bool]:
+    return {name: installs.cut_everywhere(name) for name in scenarios or installs.SCENARIOS}, True
+
+
+def noise(frames: int, on_pico: bool) -> tuple[dict[str, Any], bool]:
+    model = decoders.wiener()
+    down, up = (wires.Noise(seed, _BYTES_BETWEEN_FAULTS) for seed in (1, 2))
+
+    def run(board: Board) -> tuple[dict[str, Any], bool]:
+        live, replayed = streams.through_noise(board, model, frames, block=500)
+        figures = {
+            "live": asdict(live),
+            "file": asdict(replayed),
+            "to_board": down.faults,
+            "to_host": up.faults,
+        }
+        return figures, live.wrong == replayed.wrong == replayed.lost == 0
+
+    if on_pico:
+        with Pico() as pico:
+            installs.flash(pico, model)
+            with wires.wired(pico.port, down, up) as board:
+                return run(board)
+    with wires.virtual_time():
+        board, wire = wires.simulated(model)
+        wire.to_board, wire.to_host = down, up
+        return run(board)
+
+
+def soak(frames: int) -> tuple[dict[str, Any], bool]:
+    figures = streams.soak(frames)
+    return figures, not figures["wrong"] and figures["growth_kb"] < _FLAT_KB
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("tools/endure", description=__doc__)
+    runs = parser.add_subparsers(required=True)
+    for run, text, defaults in (
+        (power, "cut the emulated Pico's power at every flash operation of an install", {}),
+        (noise, "stream through a link that damages bytes both ways", {"frames": 1_000_000}),
+        (soak, "stream to the simulator, and watch memory", {"frames": 10_000_000}),
+    ):
+        command = runs.add_parser(run.__name__, help=text)
+        command.set_defaults(run=run)
+        for name, default in defaults.items():
+            command.add_argument(f"--{name}", type=int, default=default)
+    runs.choices["power"].add_argument(
+        "--only", dest="scenarios", action="append", choices=installs.SCENARIOS
+    )
+    runs.choices["noise"].add_argument("--pico", dest="on_pico", action="store_true")
+    options = vars(parser.parse_args())
+    figures, kept = options.pop("run")(**options)
+    print(json.dumps(figures))
+    sys.exit(not kept)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,159 @@
+"""Installs on the emulated Pico, with the power cut at every flash operation."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from unittest import mock
+
+from reliability import decoders
+from rigs.flash import power_cuts
+from rigs.pico import Pico
+from rigs.repl import raw_repl
+from spikelet.board import Board, bundle, connect
+from spikelet.compiler import Model
+from spikelet.errors import BoardError
+
+NOTES = b"The user's own file.\n" * 30
+
+_LIST_FILES = """
+import os, binascii
+def walk(folder):
+    for name, kind, *_ in sorted(os.ilistdir(folder)):
+        path = folder + "/" + name
+        if kind == 0x4000:
+            print(path)
+            walk(path)
+        elif name.startswith("ballast"):
+            print(path)
+        else:
+            print(path, binascii.crc32(open(path, "rb").read()))
+walk("")
+"""
+_FILL = """
+import os
+with open("ballast", "wb") as file:
+    for _ in range(os.statvfs("/")[4] - {blocks} - 24):
+        file.write(bytes(4096))
+for number in range(os.statvfs("/")[4] - {blocks}):
+    with open("ballast%d" % number, "wb") as file:
+        file.write(bytes(4000))
+"""
+
+
+@contextmanager
+def earlier_release() -> Iterator[None]:
+    """What is flashed meanwhile has another loader and another runtime."""
+    source_of = bundle.source_of
+    with mock.patch.object(bundle, "source_of", lambda path: source_of(path) + "\nEARLIER = True\n"):
+        yield
+
+
+def flash(pico: Pico, model: Model, link: bundle.LinkName = "console") -> None:
+    with connect(pico.port) as board:
+        board.flash(model, link)
+
+
+def run(pico: Pico, source: str) -> str:
+    with raw_repl(pico.port) as repl:
+        return repl.run(source).strip()
+
+
+def write(pico: Pico, name: str, content: bytes) -> None:
+    with raw_repl(pico.port) as repl:
+        repl.write_file(name, content)
+
+
+def files(pico: Pico) -> list[str]:
+    """Every path with its checksum."""
+    return run(pico, _LIST_FILES).splitlines()
+
+
+def fill(pico: Pico, blocks: int) -> None:
+    """Leave that many blocks of the filesystem free."""
+    run(pico, _FILL.format(blocks=blocks))
+
+
+def running(board: Board, *models: Model | None) -> Model | None:
+    """Which of the models the board answers as, bit for bit. None stands for having no decoder."""
+    try:
+        digest = board.session.digest
+    except BoardError as error:
+        if None in models and "has no decoder" in str(error):
+            return None
+        raise
+    (model,) = [model for model in models if model and model.digest == digest]
+    assert decoders.decodes_as(board, model), "the board gives wrong answers"
+    return model
+
+
+def first_install(pico: Pico, new: Model) -> Iterator[bytes]:
+    write(pico, "notes.txt", NOTES)
+    return _cuts_of_flashing(pico, new)
+
+
+def upgrade(pico: Pico, new: Model) -> Iterator[bytes]:
+    write(pico, "notes.txt", NOTES)
+    with earlier_release():
+        flash(pico, decoders.wiener())
+    return _cuts_of_flashing(pico, new)
+
+
+def full_filesystem(pico: Pico, new: Model) -> Iterator[bytes]:
+    """Frees a block at a time until the install just fits. Each refusal must leave the board as it was."""
+    write(pico, "notes.txt", NOTES)
+    flash(pico, decoders.wiener())
+    fill(pico, 4)
+    while True:
+        before = files(pico)
+        try:
+            return _cuts_of_flashing(pico, new)
+        except BoardError as error:
+            assert "delete some files" in str(error), error  # noqa: PT017
+            assert files(pico) == before, "a refused install changed the files"
+        run(pico, "import os; os.remove(max(name for name in os.listdir() if name.startswith('ballast')))")
+
+
+def _cuts_of_flashing(pico: Pico, new: Model) -> Iterator[bytes]:
+    before, _ = pico.flash_image(), pico.flash_journal()
+    flash(pico, new)
+    return power_cuts(before, pico.flash_journal())
+
+
+def survives(pico: Pico, image: bytes, old: Model | None, new: Model) -> str:
+    """Power up from a cut, and say which decoder answers."""
+    pico.power_cycle(image)
+    with connect(pico.port) as board:
+        found = running(board, old, new)
+    assert run(pico, "print(open('notes.txt', 'rb').read().hex())") == NOTES.hex(), "the user's file changed"
+    return "new" if found is new else "old"
+
+
+def takes_next_flash(pico: Pico, model: Model) -> None:
+    flash(pico, model)
+    pico.power_cycle()
+    with connect(pico.port) as board:
+        assert board.session.digest == model.digest
+
+
+SCENARIOS: dict[str, Callable[[Pico, Model], Iterator[bytes]]] = {
+    "first": first_install,
+    "upgrade": upgrade,
+    "full": full_filesystem,
+}
+
+
+def cut_everywhere(scenario: str) -> dict[str, int]:
+    """Every cut is booted and decoded with. The next flash is tried on each set of files that cuts leave."""
+    old, new = None if scenario == "first" else decoders.wiener(), decoders.wiener(1)
+    tally: Counter[str] = Counter()
+    seen = set()
+    with Pico() as pico:
+        for image in SCENARIOS[scenario](pico, new):
+            found = survives(pico, image, old, new)
+            assert found == "new" or not tally["new"], "the old decoder came back"
+            tally.update(["cuts", found])
+            if (listing := tuple(files(pico))) not in seen:
+                seen.add(listing)
+                takes_next_flash(pico, decoders.wiener(2))
+                tally["next_flashes"] += 1
+    return dict(tally)
