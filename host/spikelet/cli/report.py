@@ -24,13 +24,13 @@ def report(
 
     Example: spikelet report cursor.spk day2.npz -o cursor.html
     """
-    from spikelet import reporting
+    import spikelet
     from spikelet.recordings import files_named
 
     refuse_overwriting(output, model_file, data, *files_named(picks))
     model, recording = load_with_data(model_file, data, picks, behaviour=True)
     with working("Writing the report"):
-        written = reporting.report(model, recording, output, model_file.name)
+        written = spikelet.report(model, recording, output, model_file.name)
     verdict = written.verdict
     rows = [(check.topic, check.status, check.finding) for check in verdict.checks]
     lines = [verdict.headline, *table(("", "", ""), rows), "", f"Wrote {output}."]

@@ -8,7 +8,8 @@ import numpy as np
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler import Model, series
 from spikelet.compiler.graph import NO_CLASS, Window
-from spikelet.compiler.probes import LayerError
+from spikelet.compiler.probes import LayerError, Probe
+from spikelet.compiler.program import MAX_LAYERS
 from spikelet.decoders.base import known
 from spikelet.errors import DataError
 from spikelet.evaluation.verification import Verification, verify
@@ -96,7 +97,7 @@ def _excerpt(whole: Recording, window: int) -> tuple[Ints, Recording]:
 
 
 def _score(found: Verification, recording: Recording, fixed: Floats, ready: Ints) -> HeldOut | None:
-    """In training's own terms, so that both agree on what guessing is. A window that is filling is no miss."""
+    """In training's terms, so that both agree on what guessing is. A window still filling is no miss."""
     if found.metric is None or found.fixed_score is None or not len(ready):
         return None
     if found.metric == "r2" and recording.targets is not None:
@@ -118,10 +119,11 @@ def _held_out(model: Model) -> HeldOut | None:
 
 
 def _layers(model: Model, recording: Recording) -> list[LayerError]:
-    """Loading a model does not check its probes, since decoding has no use for them."""
-    if len(model.probes) > len(model.program.layers):
-        return []
+    """The inputs, and then each layer."""
+    at_inputs = Probe(len(model.graph.stages()), 0, model.interface.inputs)
+    (inputs,) = replace(model, probes=(at_inputs,)).layer_errors(recording)
+    inputs = replace(inputs, name="inputs", saturated=int(model.interface.quantize(recording.rates)[1].sum()))
     try:
-        return model.layer_errors(recording)
-    except (ValueError, IndexError):
-        return []
+        return [inputs, *replace(model, probes=model.probes[:MAX_LAYERS]).layer_errors(recording)]
+    except (ValueError, IndexError):  # loading does not check probes, since decoding has no use for them
+        return [inputs]

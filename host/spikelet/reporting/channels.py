@@ -27,7 +27,7 @@ class Channels:
     @property
     def saturating(self) -> list[int]:
         """The worst first."""
-        return np.argsort(-self.clipped, kind="stable")[: np.count_nonzero(self.clipped)].tolist()
+        return sorted(np.flatnonzero(self.clipped).tolist(), key=lambda channel: -self.clipped[channel])
 
 
 def survey_channels(model: Model, rates: Array, windows: Array) -> Channels:

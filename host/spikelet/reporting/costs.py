@@ -16,10 +16,10 @@ from spikelet_wire.frames import ENVELOPE_BYTES
 
 # Of MicroPython 1.25 on an emulated Pico. The RAM is what is free while a decoder is being installed.
 PICO_HZ = 125_000_000
-PICO_RAM_BYTES = 225 * 1024
+PICO_RAM_BYTES = 232 * 1024
 PICO_FLASH_BYTES = 1400 * 1024
 _CONSOLE_CYCLES_A_BYTE = 985
-_RUNTIME_CYCLES_A_FRAME = 20_000
+_RUNTIME_CYCLES_A_FRAME = 14_000
 
 _PACKED_FRAMES = 200
 

@@ -117,8 +117,9 @@ def confidence(found: Assessment) -> Drawing | None:
             axes.bar(edges[:-1], counts, 0.046, below, align="edge", color=colour, label=name)
             below = below + counts
     axes.set(xlabel="confidence", ylabel="frames", xlim=(0, 1))
-    axes.legend(loc="upper left")
-    return Drawing("Confidence", "The probability that the decoder gives its own choice.", figure)
+    if found.score or (index == NO_CLASS).any():
+        axes.legend()
+    return Drawing("Confidence", "How sure the decoder is of each choice.", figure)
 
 
 def fixed_against_float(found: Assessment) -> Drawing:
@@ -140,7 +141,7 @@ def fixed_against_float(found: Assessment) -> Drawing:
     caption = "A dot is a frame." if len(shown) == len(real) else "A sample of frames, and the 100 worst."
     if not classifies:
         caption += f" This is the output with the most error; its largest is {np.abs(error).max():.3g}."
-    return Drawing("Error of the output", caption, figure)
+    return Drawing(f"Error of the {'confidence' if classifies else 'output'}", caption, figure)
 
 
 def answers_of(found: Assessment) -> Array:

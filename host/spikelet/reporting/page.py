@@ -47,7 +47,7 @@ class Report:
 
 
 def report(model: Model, data: Recording | Array, path: PathLike, name: str | None = None) -> Report:
-    """Write one self-contained HTML page on how `model` decodes `data`. `name` is the model's, for the title."""
+    """Write one self-contained HTML page on how `model` decodes `data`. `name` is the model's title."""
     refuse_overwriting(path, data.source if isinstance(data, Recording) else None)
     with replacing(path) as draft:
         found = assess(model, data)
@@ -65,10 +65,11 @@ def _render(found: Assessment, verdict: Verdict, name: str | None) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"legible": legible, "spelled": format, "channel_list": channel_list}
+    source = found.recording.source
     return environment.get_template("page.html.jinja").render(
         vars(found),
         name=_file_name(name) if name else f"{found.model.decoder} decoder",
-        source=_file_name(found.recording.source),
+        source=source != Recording.source and _file_name(source),  # an array has no name
         summary=found.model.summary(),
         verdict=verdict,
         figures={section: pictures(artists, found) for section, artists in _FIGURES.items()},

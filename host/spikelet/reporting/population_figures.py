@@ -2,6 +2,8 @@
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.utils.extmath import randomized_svd
@@ -32,7 +34,7 @@ def scree(found: Assessment) -> Drawing | None:
     axes.plot(np.arange(len(shown)) + 1, shown, ".-" if len(shown) <= 100 else "-", color=BLUE)
     axes.set(xlabel="component", ylabel="share of variance", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=int(shares.max() < 0.1)))
     caption = f"The first {len(shown)} of {len(shares)} components of the training data."
     if kept:
         axes.axvline(kept, color=ORANGE, linestyle="--", label=f"D = {kept}")
@@ -79,15 +81,18 @@ def clusters(found: Assessment) -> Drawing | None:
     axes = figure.subplots()
     palette = matplotlib.colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])
     size = np.clip(6000 / len(shown), 8, 26)
-    marks = [
-        axes.scatter(*points[codes[shown] == code].T, size, [colour], alpha=0.75, lw=0, rasterized=True)
+    marks: list[Artist] = [
+        axes.scatter(*points[codes[shown] == code].T, s=size, color=colour, alpha=0.75, lw=0, rasterized=True)
         for code, colour in enumerate(palette[: len(names)])
     ]
     if len(centroids):
-        marks.append(axes.scatter(*centroids.T, 90, INK, marker="X", edgecolors="white", rasterized=True))
+        marks.append(axes.plot(*centroids.T, "X", ms=10, color=INK, mec="white", rasterized=True)[0])
         names.append("(centroid)")
     title = "decoded as" if labels is None else "true class"
-    figure.legend(marks, names, loc="outside right upper", title=title, alignment="left", labelspacing=0.35)
+    legend = figure.legend(marks, names, loc="outside right upper", title=title, labelspacing=0.35)
+    for mark in legend.legend_handles:
+        if isinstance(mark, PathCollection):
+            mark.set_sizes([40])
     axes.set(xlabel="component 1", ylabel="component 2")
     which = "These frames" if len(shown) == len(codes) else "A sample of these frames"
     caption = f"{which} in {whose} first two components. Classes that overlap here may part in others."
@@ -147,14 +152,14 @@ def channel_levels(found: Assessment) -> Drawing | None:
     means, deviations = figure.subplots(2, sharex=True)
     edges = np.arange(len(now.mean) + 1) - 0.5
     unit = "√" * channels.rooted + _UNITS[found.model.format.unit]
-    for axes, title, level in (
-        (means, "mean", lambda spread: spread.mean),
-        (deviations, "standard deviation", lambda spread: np.sqrt(spread.variance)),
+    for axes, title, level, trained_level in (
+        (means, "mean", now.mean, trained and trained.mean),
+        (deviations, "standard deviation", now.variance**0.5, trained and trained.variance**0.5),
     ):
-        axes.stairs(level(now), edges, fill=True, color="#a9c9ec", label="these data", rasterized=True)
-        if trained:
+        axes.stairs(level, edges, fill=True, color="#a9c9ec", label="these data", rasterized=True)
+        if trained_level is not None:
             width = 1.0 if len(edges) < 300 else 0.4
-            axes.stairs(level(trained), edges, color=INK, lw=width, label="training", rasterized=True)
+            axes.stairs(trained_level, edges, color=INK, lw=width, label="training", rasterized=True)
         axes.set(title=title, ylabel=unit, xmargin=0.005)
     for name, marked, marker, colour in (
         ("silent", sorted({*channels.silent} - {*channels.dead}), "o", GREY),
@@ -179,4 +184,8 @@ def channel_levels(found: Assessment) -> Drawing | None:
     deviations.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(*deviations.get_legend_handles_labels(), loc="outside upper right", ncols=6)
     caption = "Each channel's level, as the decoder reads it."
-    return Drawing("Levels", caption + " A gap between bar and line is drift." * bool(trained), figure)
+    return Drawing(
+        "Levels",
+        caption + " A gap between bar and line is drift, or other behaviour." * bool(trained),
+        figure,
+    )

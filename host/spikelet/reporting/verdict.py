@@ -83,14 +83,14 @@ def _lead(score: HeldOut) -> float:
 def _scored(score: HeldOut) -> str:
     value = score.fixed_score or 0
     if score.metric == "r2":
-        return f"R² {value:.3f}, where answering the mean gives 0"
+        return f"R² {value:.3f} (guessing: 0)"
     if score.metric == "silhouette":
         return f"silhouette {value:.2f}, where 0 is no structure and 1 is perfect separation"
     if not score.answered:
         return "no frame is answered"
     which = f"the {score.answered:.1%} of frames that it answers" if score.answered < 1 else "frames"
     right = value / score.answered
-    return f"right on {right:.1%} of {which}, where the commonest class gives {score.baseline:.1%}"
+    return f"right on {right:.1%} of {which} (guessing: {score.baseline:.1%})"
 
 
 def _unscored(found: Assessment) -> str:
@@ -119,7 +119,8 @@ def _seen(found: Assessment) -> Check:
     occasion = "training" if "task" in model.facts else "calibration"
     if seen:
         share = "All" if seen > 0.995 else f"About {seen:.0%}"
-        detail = f"{share} of these frames were seen in {occasion}, which flatters every figure from them."
+        detail = f"{share} of these frames were seen in {occasion}, which flatters the figures below. "
+        detail += "A report on a later recording is the fairer test."
         some = "these" if seen > 0.9 else "some of these"
         return Check(topic, "caution", f"{some} data were seen in {occasion}", detail)
     detail = f"These frames match none from {occasion}. Frames that were binned anew would not be recognised."
@@ -173,10 +174,12 @@ def _channels(found: Assessment) -> Check:
     if count := len({*channels.dead, *channels.runaway}):
         detail = "".join(f"{kind}: {_some_channels(found, some)}. " for kind, some in changed.items() if some)
         finding = f"{count:,} {'channel has' if count == 1 else 'channels have'} changed since training"
-        return Check("Channels", "caution", finding, f"{detail}spikelet recalibrate can make up for a few.")
+        return Check(
+            "Channels", "caution", finding, f"{detail}Run spikelet recalibrate to make up for a few."
+        )
     silent = f"{len(channels.silent):,} of {found.model.format.channels:,} are silent in these data."
     if channels.compared:
-        return Check("Channels", "pass", "no channel has died or run away", silent)
+        return Check("Channels", "pass", "no channel has failed since training", silent)
     detail = f"{silent} There is too little on record, or too few frames, to compare them with training."
     return Check("Channels", "caution", "its channels could not be checked", detail)
 
@@ -194,19 +197,19 @@ def _pico(found: Assessment) -> Check:
     slowest_s = cost.cycles_worst / PICO_HZ + console_s
     detail = (
         f"With the runtime it takes {ram / 1024:,.0f} of {PICO_RAM_BYTES // 1024} KB of RAM. A frame takes "
-        f"{milliseconds(decoding_s)} to decode and about {milliseconds(console_s)} on the console link"
+        f"{_duration(decoding_s)} to decode and about {_duration(console_s)} on the console link"
     )
     detail += f", and one comes every {bin_s * 1000:g} ms." if bin_s else "."
 
     status: Status = "caution"
     if ram > PICO_RAM_BYTES or cost.flash_bytes > PICO_FLASH_BYTES:
         status, finding = "fail", "it does not fit a Pico"
-        detail += " spikelet compare --max-ram finds a smaller decoder."
+        detail += " Run spikelet compare with --max-ram to find a smaller decoder."
     elif bin_s and decoding_s > bin_s:
         status, finding = "fail", "a Pico cannot keep pace"
     elif bin_s and decoding_s + console_s > bin_s:
         finding = "a Pico cannot keep pace over the console link"
-        detail += " Flash with --link usb, which is faster."
+        detail += " Try flashing with --link usb, which is several times faster."
     elif bin_s and slowest_s > _COMFORTABLE * bin_s:
         finding = "a Pico could fall behind on busy frames"
     elif ram > _COMFORTABLE * PICO_RAM_BYTES:
@@ -221,5 +224,5 @@ def _pico(found: Assessment) -> Check:
     return Check("Pico", status, finding, detail)
 
 
-def milliseconds(seconds: float) -> str:
-    return f"{seconds * 1000:.2g} ms" if seconds < 0.01 else f"{seconds * 1000:,.0f} ms"
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.0f} µs" if seconds < 0.001 else f"{seconds * 1000:,.1f} ms"

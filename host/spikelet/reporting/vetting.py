@@ -17,7 +17,8 @@ Shapes = Mapping[str, tuple[int | str, ...]]  # a letter is a length on which a 
 
 def vetted(model: Model) -> tuple[Model, list[str]]:
     """The model with only such facts and arrays as a report can rely on, and the names of malformed ones."""
-    facts, arrays, malformed = {}, {}, []
+    facts, malformed = {}, []
+    arrays: dict[str, Array] = {}
     for name, is_sound in _fact_tests(model.format.channels).items():
         if (fact := model.facts.get(name)) is not None:
             if is_sound(fact):
@@ -99,7 +100,8 @@ def _make_sense(group: str, arrays: Mapping[str, Array]) -> bool:
             span, _, bin_s = arrays["seen_sampling"].tolist()
             return 1 <= span <= _LONGEST and 0 <= bin_s < 1e6 and bool((arrays["seen_steps"] > 0).all())
         case "channel statistics":
-            return all((arrays[f"channel_{name}"] >= 0).all() for name in ("variance", "busiest"))
+            variances = np.array([arrays["channel_variance"], arrays["channel_busiest"]])
+            return bool(variances.min() >= 0 and variances[0].any())
         case "tuning curves":
             widths = arrays.get("tuning_width", np.ones(1))
             return arrays["tuning_preferred"].shape[1] in (2, 3) and bool((widths > 0).all())

@@ -1,0 +1,186 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import matplotlib
+import numpy as np
+import pytest
+from populations import choosing, reaching
+from sklearn.metrics import confusion_matrix
+
+import spikelet
+from spikelet.decoders import CLASSIFIERS, REGRESSORS
+from spikelet.errors import SpikeletError
+from spikelet.recordings import Recording
+from spikelet.reporting import page as page_module
+from spikelet.reporting.vetting import vetted
+
+AWKWARD = ("<script>alert(1)</script>", r"$\nonsense{$ & 5$", "_左手")
+
+
+def run(*words, cwd):
+    return subprocess.run([sys.executable, "-m", "spikelet", *words], cwd=cwd, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    trials = choosing()
+    labels = np.array(AWKWARD)[np.arange(len(trials)) % 3]
+    names = ("</dd><img src=x>\0", *(f"unit {index}" for index in range(11)))
+    trials = replace(trials, rates=trials.rates * (np.arange(12) > 0), labels=labels, channel_names=names)
+    return spikelet.train(trials, "kmeans"), replace(trials, source="/home/someone/<b>day&1.npz")
+
+
+@pytest.mark.parametrize("decoder", REGRESSORS)
+def test_every_regressor_gets_traces(decoder, page_of):
+    page = page_of(spikelet.train(reaching(200), decoder, force=True), reaching(100, seed=1))
+    assert {"Decoded against true", "Error of the output", "Tuning curves"} <= page.figures.keys()
+
+
+@pytest.mark.parametrize("decoder", CLASSIFIERS)
+def test_every_classifier_gets_its_confusion_matrix(decoder, page_of):
+    model, trials = (
+        spikelet.train(choosing(depth=0.2), decoder, holdout=0.3, force=True),
+        choosing(depth=0.2, seed=1),
+    )
+    counts = confusion_matrix(trials.labels, model.predict(trials, fixed=True))
+    shown = [int(text) for text in page_of(model, trials).figures["Confusion matrix"] if text.isdigit()]
+    assert shown == counts[counts > 0].tolist()
+
+
+def test_clusters_without_labels_show_the_chosen_d_and_k(page_of):
+    unlabelled = replace(choosing(depth=1), labels=None)
+    figures = page_of(spikelet.train(unlabelled, "kmeans", components=4), unlabelled).figures
+    assert "D = 4" in figures["Scree plot"]
+    assert "K = 3" in figures["Score against K"]
+    assert "(centroid)" in figures["Clusters"]
+    assert figures["Answers"].count("30") == 3
+
+
+def test_names_stay_text_in_the_page_and_its_figures(awkward, page_of):
+    with matplotlib.rc_context({"text.usetex": True}):  # as a user's own matplotlibrc may have it
+        page = page_of(*awkward, name=r"C:\Users\someone\<i>.spk")
+    for figure in ("Confusion matrix", "Clusters"):
+        assert {"<script>ale…)</script>", *AWKWARD[1:]} <= {*page.figures[figure]}
+    for name in (*AWKWARD, r"</dd><img src=x>\x00", "<i>.spk on <b>day&1.npz"):
+        assert name in page.text
+    assert "someone" not in page.html
+
+
+def test_names_of_outputs_and_channels_stay_text(page_of):
+    names = tuple(f"${index}^$" for index in range(3))
+    recording = replace(reaching(channels=3), channel_names=names, target_names=AWKWARD[:2])
+    figures = page_of(spikelet.train(recording, "ole"), recording).figures
+    assert any(text.startswith(AWKWARD[1]) for text in figures["Decoded against true"])
+    assert {text.split()[0] for text in figures["Tuning curves"]} >= {*names}
+
+
+def test_chromium_draws_every_figure_and_fetches_nothing(awkward, chromium, parse, tmp_path):
+    spikelet.report(*awkward, tmp_path / "report.html")
+    written = parse((tmp_path / "report.html").read_text(encoding="utf-8"))
+    links = [value for _, found in written.tags for name, value in found.items() if name in ("src", "href")]
+    assert all(link.startswith("data:") for link in links)
+    assert "script" not in dict(written.tags)
+    # The page forbids scripts, so it is measured from a frame around it.
+    (tmp_path / "frame.html").write_text("""<iframe src="report.html" width="400" onload="
+        const page = this.contentDocument, root = page.documentElement;
+        document.body.textContent = JSON.stringify({
+            drawn: [...page.images].filter(image => image.naturalWidth).map(image => image.alt),
+            overflow: root.scrollWidth - root.clientWidth,
+            fetched: this.contentWindow.performance.getEntriesByType('resource').length,
+        })"></iframe>""")
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
+    flags += "disable-component-update disable-sync allow-file-access-from-files dump-dom"
+    flags += " no-sandbox" * (os.name == "posix" and os.geteuid() == 0)
+    command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
+    shown = subprocess.run(
+        [*command, (tmp_path / "frame.html").as_uri()],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=True,
+    )
+    assert json.loads(parse(shown.stdout).text) == {"drawn": [*written.figures], "overflow": 0, "fetched": 0}
+    assert len(written.figures) == 7
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda x: x[1:], lambda x: x[None], lambda x: x * np.nan, lambda x: x * 0, lambda x: x * -1e99],
+    ids=["short", "deep", "nan", "zero", "vast"],
+)
+def test_malformed_arrays_cost_only_their_own_figures(cursor, chooser, spoil, page_of):
+    for model, data, figure in (
+        (cursor, reaching(), "Decoded against true"),
+        (chooser, choosing(), "Confidence"),
+    ):
+        spoilt = replace(model, arrays={name: spoil(values) for name, values in model.arrays.items()})
+        assert figure in page_of(spoilt, data).figures
+
+
+@pytest.mark.parametrize("junk", ["text", [99], [[0]], {"a": "b"}, -1, float("nan"), 10**400])
+def test_malformed_facts_are_set_aside(chooser, junk):
+    assert vetted(replace(chooser, facts=dict.fromkeys(chooser.facts, junk)))[0].facts == {}
+    for field in ("metric", "baseline", "frames", "answered"):
+        held_out = chooser.facts["held_out"] | {field: junk}
+        assert vetted(replace(chooser, facts={"held_out": held_out}))[1] == ["held_out"]
+
+
+def test_a_model_that_remembers_little_says_what_is_left_out(cursor, page_of):
+    probes = tuple(replace(probe, layers_done=99) for probe in cursor.probes)
+    page = page_of(
+        replace(cursor, facts={"chosen": 3}, arrays={"scree": np.eye(2)}, probes=probes), reaching()
+    )
+    assert "malformed: chosen, scree." in page.text
+    assert "keeps no record of its training frames" in page.text
+
+
+def test_one_frame_is_enough_for_a_page(cursor, chooser, page_of):
+    assert "Decoded outputs" in page_of(cursor, reaching().rates[0]).figures
+    too_short = Recording(np.ones((1, 12), int), labels=np.array(["up"]), bin_s=0.05, unit="counts")
+    assert "as long as the classifier's window" in page_of(chooser, too_short).text
+
+
+def test_labels_that_the_model_lacks_are_pooled(chooser, page_of):
+    trials = replace(choosing(900), labels=np.arange(900))
+    assert "(others)" in page_of(chooser, trials).figures["Confusion matrix"]
+
+
+def test_a_vast_recording_makes_a_small_page(page_of):
+    some = reaching(500, 1024)
+    model = spikelet.compile(np.random.default_rng(0).normal(size=(2, 1024)), some)
+    page = page_of(model, np.tile(some.rates.astype(np.uint8), (200, 1)))
+    assert "100,000 frames" in page.text
+    assert "in 20 evenly spread stretches" in page.text
+    assert len(page.html) < 1_000_000
+
+
+def test_a_failure_leaves_the_old_page(cursor, tmp_path, monkeypatch):
+    (tmp_path / "report.html").write_text("old")
+    monkeypatch.setattr(page_module, "_render", lambda *_: "half\ud800")  # which cannot be encoded
+    with pytest.raises(UnicodeError):
+        spikelet.report(cursor, reaching(), tmp_path / "report.html")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_command_reports_on_a_real_recording_and_keeps_its_inputs(data, parse, tmp_path):
+    source = data / "s1_reaching.npz"
+    recording = spikelet.read(source)
+    spikelet.train(recording[:8000], "wiener", history=10).save(model := tmp_path / "cursor.spk")
+    result = json.loads(
+        run("report", model, source, "--frames", "8000:10000", "-o", "r.html", "--json", cwd=tmp_path).stdout
+    )
+    page = parse((tmp_path / "r.html").read_text(encoding="utf-8"))
+    assert (result["verdict"]["status"], result["frames"]) == ("pass", 2000)
+    assert "cursor.spk on s1_reaching.npz" in page.text
+    assert str(data) not in page.html
+    assert str(tmp_path) not in page.html
+    assert [cost["cycles_mean"] is None for cost in result["costs"].values()] == [False, False, True, True]
+
+    before = model.read_bytes()
+    assert "is an input" in run("report", model, source, "-o", "cursor.spk", cwd=tmp_path).stderr
+    with pytest.raises(SpikeletError, match="is an input"):
+        spikelet.report(spikelet.Model.load(model), replace(recording, source=str(model)), model)
+    assert model.read_bytes() == before
