@@ -75,8 +75,9 @@ def _body(layer: layers.Layer) -> str:
             return f"""
                 {table("entries", entries, "int16")}
                 {each} {{
-                    int32_t place = x[o] - ({start}), i = place >> {bits}, fraction = place & {(1 << bits) - 1};
-                    y[o] = entries[i] + (((entries[i + 1] - entries[i]) * fraction + {1 << bits >> 1}) >> {bits});
+                    int32_t place = x[o] - ({start}), i = place >> {bits};
+                    int32_t rise = (entries[i + 1] - entries[i]) * (place & {(1 << bits) - 1});
+                    y[o] = entries[i] + ((rise + {1 << bits >> 1}) >> {bits});
                 }}"""
         case layers.Product(left, right):
             return f"""

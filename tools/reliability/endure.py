@@ -6,9 +6,10 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
-from reliability import decoders, installs, streams, wires
+from reliability import decoders, installs, picos, streams, wires
 from rigs.pico import Pico
 from spikelet.board import Board
+from spikelet.board.bundle import RUNTIME_RAM_BYTES
 
 _BYTES_BETWEEN_FAULTS = 600
 _FLAT_KB = 1024
@@ -34,7 +35,7 @@ def noise(frames: int, on_pico: bool) -> tuple[dict[str, Any], bool]:
 
     if on_pico:
         with Pico() as pico:
-            installs.flash(pico, model)
+            picos.flash(pico, model)
             with wires.wired(pico.port, down, up) as board:
                 return run(board)
     with wires.virtual_time():
@@ -48,12 +49,21 @@ def soak(frames: int) -> tuple[dict[str, Any], bool]:
     return figures, not figures["wrong"] and figures["growth_kb"] < _FLAT_KB
 
 
+def memory(frames: int) -> tuple[dict[str, Any], bool]:
+    with Pico() as pico:
+        figures = {name: picos.memory(pico, *way, frames) for name, way in picos.WAYS_TO_SERVE.items()}
+    return figures, all(
+        not one["allocated"] and one["runtime"] <= RUNTIME_RAM_BYTES for one in figures.values()
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("tools/endure", description=__doc__)
     runs = parser.add_subparsers(required=True)
     for run, text, defaults in (
         (power, "cut the emulated Pico's power at every flash operation of an install", {}),
         (noise, "stream through a link that damages bytes both ways", {"frames": 1_000_000}),
+        (memory, "count what the runtime holds and allocates on the emulated Pico", {"frames": 10_000}),
         (soak, "stream to the simulator, and watch memory", {"frames": 10_000_000}),
     ):
         command = runs.add_parser(run.__name__, help=text)

@@ -6,38 +6,14 @@ from contextlib import contextmanager
 from unittest import mock
 
 from reliability import decoders
+from reliability.picos import files, fill, flash, free_a_block, run, write
 from rigs.flash import power_cuts
 from rigs.pico import Pico
-from rigs.repl import raw_repl
 from spikelet.board import Board, bundle, connect
 from spikelet.compiler import Model
 from spikelet.errors import BoardError
 
 NOTES = b"The user's own file.\n" * 30
-
-_LIST_FILES = """
-import os, binascii
-def walk(folder):
-    for name, kind, *_ in sorted(os.ilistdir(folder)):
-        path = folder + "/" + name
-        if kind == 0x4000:
-            print(path)
-            walk(path)
-        elif name.startswith("ballast"):
-            print(path)
-        else:
-            print(path, binascii.crc32(open(path, "rb").read()))
-walk("")
-"""
-_FILL = """
-import os
-with open("ballast", "wb") as file:
-    for _ in range(os.statvfs("/")[4] - {blocks} - 24):
-        file.write(bytes(4096))
-for number in range(os.statvfs("/")[4] - {blocks}):
-    with open("ballast%d" % number, "wb") as file:
-        file.write(bytes(4000))
-"""
 
 
 @contextmanager
@@ -46,31 +22,6 @@ def earlier_release() -> Iterator[None]:
     source_of = bundle.source_of
     with mock.patch.object(bundle, "source_of", lambda path: source_of(path) + "\nEARLIER = True\n"):
         yield
-
-
-def flash(pico: Pico, model: Model, link: bundle.LinkName = "console") -> None:
-    with connect(pico.port) as board:
-        board.flash(model, link)
-
-
-def run(pico: Pico, source: str) -> str:
-    with raw_repl(pico.port) as repl:
-        return repl.run(source).strip()
-
-
-def write(pico: Pico, name: str, content: bytes) -> None:
-    with raw_repl(pico.port) as repl:
-        repl.write_file(name, content)
-
-
-def files(pico: Pico) -> list[str]:
-    """Every path with its checksum."""
-    return run(pico, _LIST_FILES).splitlines()
-
-
-def fill(pico: Pico, blocks: int) -> None:
-    """Leave that many blocks of the filesystem free."""
-    run(pico, _FILL.format(blocks=blocks))
 
 
 def running(board: Board, *models: Model | None) -> Model | None:
@@ -110,7 +61,7 @@ def full_filesystem(pico: Pico, new: Model) -> Iterator[bytes]:
         except BoardError as error:
             assert "delete some files" in str(error), error  # noqa: PT017
             assert files(pico) == before, "a refused install changed the files"
-        run(pico, "import os; os.remove(max(name for name in os.listdir() if name.startswith('ballast')))")
+        free_a_block(pico)
 
 
 def _cuts_of_flashing(pico: Pico, new: Model) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Prints the folder of MicroPython's type stubs. They shadow CPython's modules, so they stay out of the venv."""
+"""Prints the folder of MicroPython's type stubs. They shadow CPython's, so they stay out of the venv."""
 
 from rigs import cache
 

@@ -1,0 +1,43 @@
+"""Measures Spikelet and its peers, prints the tables, and writes them into docs/performance.md."""
+
+import argparse
+import sys
+
+from benchmarks import frames, host, kernels, page, sweep
+from rigs.cache import RigError
+
+SECTIONS = {
+    "kernels": kernels.section,
+    "pico": kernels.pico_section,
+    "frames": frames.section,
+    "sweep": sweep.section,
+    "host": host.section,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("tools/benchmark", description=__doc__)
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)}; by default, all"
+    )
+    parser.add_argument(
+        "--sweep-only", nargs="+", metavar="DECODER", help="print the sweep for these, and stop"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"There is no section {min(unknown)}. Choose from {', '.join(SECTIONS)}.")
+    if options.sweep_only:
+        print(sweep.section(options.sweep_only))
+        return
+    for name in options.sections or SECTIONS:
+        print(f"Measuring: {name}", file=sys.stderr)
+        text = SECTIONS[name]()
+        print(text, end="\n\n", flush=True)
+        page.write(name, text)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except RigError as error:
+        sys.exit(str(error))

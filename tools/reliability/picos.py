@@ -1,0 +1,157 @@
+"""Setting an emulated Pico up, and looking at what is on it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from unittest import mock
+
+from serial.tools import list_ports
+from serial.tools.list_ports_common import ListPortInfo
+
+from reliability import decoders
+from rigs.pico import Pico
+from rigs.repl import raw_repl
+from spikelet.board import connect
+from spikelet.board.bundle import LinkName, build
+from spikelet.compiler import Model
+from spikelet.kernels.targets import CPUS
+
+_CALLBACKS = "dict(on_output=nothing, on_silence=nothing)"
+WAYS_TO_SERVE: dict[str, tuple[LinkName, str]] = {
+    "console": ("console", "{}"),
+    "console, callbacks": ("console", _CALLBACKS),
+    "usb": ("usb", "{}"),
+    "usb, callbacks": ("usb", _CALLBACKS),
+}
+
+_LIST_FILES = """
+import os, binascii
+def walk(folder):
+    for name, kind, *_ in sorted(os.ilistdir(folder)):
+        path = folder + "/" + name
+        if kind == 0x4000:
+            print(path)
+            walk(path)
+        else:
+            with open(path, "rb") as file:
+                print(path, binascii.crc32(file.read(0 if name.startswith("ballast") else 20000)))
+walk("")
+"""
+_FILL = """
+import os
+with open("ballast", "wb") as file:
+    for _ in range(os.statvfs("/")[4] - {blocks} - 24):
+        file.write(bytes(4096))
+number = 10
+while os.statvfs("/")[4] > {blocks}:
+    number += 1
+    with open("ballast%d" % number, "wb") as file:
+        file.write(bytes(4000))
+"""
+_MEASURE_MEMORY = """
+import gc, array
+def nothing(*_): pass
+options = {options}
+def mark(status):
+    now = gc.mem_alloc()
+    if marks[0]:
+        marks[1] += now - marks[0]
+    reply = respond(status)
+    marks[0] = gc.mem_alloc()
+    return reply
+marks, server, respond = array.array("i", [0, 0]), None, None
+gc.collect()
+before = gc.mem_alloc()
+import spikelet_device
+server = spikelet_device._get_server()
+respond, server.respond = server.respond, mark
+gc.collect()
+gc.disable()
+try:
+    spikelet_device.run(**options)
+except KeyboardInterrupt:
+    gc.collect()
+    print("<", gc.mem_alloc() - before, marks[1], ">")
+"""
+
+
+def flash(pico: Pico, model: Model, link: LinkName = "console") -> None:
+    with connect(pico.port) as board:
+        board.flash(model, link)
+
+
+@cache
+def flashed_image(link: LinkName) -> bytes:
+    """With `decoders.wiener()` on it."""
+    with Pico() as pico:
+        flash(pico, decoders.wiener(), link)
+        return pico.flash_image()
+
+
+def boot(pico: Pico, link: LinkName = "console", main: str | None = None) -> None:
+    """Power up with `decoders.wiener()`, and perhaps with a main.py of the user's own."""
+    pico.power_cycle(flashed_image(link))
+    if link == "usb":
+        pico.wait_for_usb(ports=2)
+    if main is not None:
+        write(pico, "main.py", main.encode())
+        pico.power_cycle()
+
+
+def run(pico: Pico, source: str) -> str:
+    with raw_repl(pico.port) as repl:
+        return repl.run(source).strip()
+
+
+def write(pico: Pico, name: str, content: bytes) -> None:
+    with raw_repl(pico.port) as repl:
+        repl.write_file(name, content)
+
+
+def files(pico: Pico) -> list[str]:
+    """Every path, with its checksum."""
+    return run(pico, _LIST_FILES).splitlines()
+
+
+def fill(pico: Pico, blocks: int) -> None:
+    """Leave that many blocks of the filesystem free."""
+    run(pico, _FILL.format(blocks=blocks))
+
+
+def free_a_block(pico: Pico) -> None:
+    run(pico, "import os; os.remove(max(name for name in os.listdir() if name.startswith('ballast')))")
+
+
+def usb_port(device: str, number: str | None = "E66", location: str | None = "1-2:1.0") -> ListPortInfo:
+    """A Pico's port as pyserial lists it."""
+    port = ListPortInfo(device, skip_link_detection=True)
+    port.vid, port.pid, port.manufacturer = 0x2E8A, 0x0005, "MicroPython"
+    port.serial_number, port.location = number, location
+    return port
+
+
+@contextmanager
+def plugged_in(pico: Pico) -> Iterator[None]:
+    ports = [usb_port(pico.second_port, location="1-2:1.2"), usb_port(pico.port)]
+    with mock.patch.object(list_ports, "comports", lambda: ports):
+        yield
+
+
+def memory(pico: Pico, link: LinkName, options: str, frames: int) -> dict[str, int]:
+    """The bytes that the runtime holds beside the model, and all that is allocated outside commands."""
+    boot(pico, link, main="")
+    with raw_repl(pico.port) as repl:
+        repl.start(_MEASURE_MEMORY.format(options=options))
+    if link == "usb":
+        pico.wait_for_usb(ports=2)
+    with plugged_in(pico), connect(pico.port) as board:
+        assert decoders.decodes_as(board, decoders.wiener(), frames)
+        assert board.session.link.port.name == (pico.second_port if link == "usb" else pico.port)
+        board.messages()  # a last command, which closes the count
+        board.console.write(b"\x03")
+        with board.console.timing_out_after(10):
+            held, allocated = board.console.serial.read_until(b">").rpartition(b"<")[2].split()[:2]
+    return {
+        "runtime": int(held) - build(decoders.wiener(), CPUS["m0plus"], link).ram_bytes,
+        "allocated": int(allocated),
+    }
