@@ -1,4 +1,7 @@
+import mmap
 import struct
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -48,6 +51,19 @@ def test_the_m0plus_traps_unaligned_access_and_runs_again(access):
     with pytest.raises(KernelFault):
         core.call(core.memory_address + 1)
     assert core.call(core.memory_address) == 5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the resident size from /proc")
+def test_calls_do_not_leak_memory():
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    core = Core("m0plus", thumb(RETURN), 0)
+    core.call()
+    before = resident_bytes()
+    for _ in range(50_000):
+        core.call()
+    assert resident_bytes() - before < 5_000_000
 
 
 def test_a_runaway_raises(monkeypatch):

@@ -43,11 +43,10 @@ _CALLER = struct.pack(
     0x6008,  # str r0, [r1]
     0x2000,  # movs r0, #0
     0x6108,  # str r0, [r1, #16]
-    0xBF00,  # nop
+    0xBF30,  # wfi; unicorn would translate a stop address anew, and leak it, on every call
     _STACK_TOP,
     _MAILBOX_ADDRESS,
 )
-_CALLER_END = _CALLER_ADDRESS + 22
 
 
 class KernelFault(RuntimeError):
@@ -81,7 +80,7 @@ class Core:
             mailbox[register] = value & _WORD
         mailbox[4] = CODE_ADDRESS + entry + 1
         try:
-            self.emulator.emu_start(_CALLER_ADDRESS + 1, _CALLER_END, 0, MAX_INSTRUCTIONS)
+            self.emulator.emu_start(_CALLER_ADDRESS + 1, 0, 0, MAX_INSTRUCTIONS)
         except unicorn.UcError as error:
             raise self._fault(f"faulted: {error}") from error
         if mailbox[4]:
