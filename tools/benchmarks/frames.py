@@ -1,15 +1,13 @@
 """The whole frame on the emulated Pico: every cycle spent awake to take, check, decode and answer it."""
 
 from collections.abc import Callable
-from unittest import mock
 
 import numpy as np
-from serial.tools import list_ports
-from serial.tools.list_ports_common import ListPortInfo
 
 from benchmarks import page, viper_peers, workloads
 from benchmarks.network import Network, WrongAnswer
 from benchmarks.workloads import Workload
+from reliability.picos import plugged_in
 from rigs.pico import Pico
 from rigs.repl import raw_repl
 from spikelet.arrays import Array
@@ -48,11 +46,7 @@ def section() -> str:
 
 def whole_frame(workload: Workload, link: LinkName) -> float:
     model, recording = workload.model, workload.recording[:_FRAMES]
-    with (
-        Pico() as pico,
-        mock.patch.object(list_ports, "comports", return_value=_listing(pico)),
-        connect(pico.port) as board,
-    ):
+    with Pico() as pico, plugged_in(pico), connect(pico.port) as board:
         board.flash(model, link)
         answers: list[Array] = []
         cycles = _awake(pico, lambda rates: answers.append(board.decode(rates)), recording.rates)
@@ -85,15 +79,3 @@ def _awake(pico: Pico, exchange: Callable[[Array], None], frames: Array) -> floa
         pico.wait_until_asleep()
         totals.append(pico.cycles())
     return float(np.diff(totals).mean())
-
-
-def _listing(pico: Pico) -> list[ListPortInfo]:
-    """The Pico's ports as the system would list them, which is how a host finds the second."""
-    ports = [ListPortInfo(url) for url in (pico.port, pico.second_port)]
-    for interface, port in enumerate(ports):
-        port.manufacturer, port.serial_number, port.location = (
-            "MicroPython",
-            "emulated",
-            f"1-1:1.{2 * interface}",
-        )
-    return ports
