@@ -63,10 +63,12 @@ def _starts(workload: Workload) -> dict[str, float]:
         model, data, port = (Path(folder, name) for name in ("model.spk", "rates.npz", "absent"))
         workload.model.save(model)
         np.savez(data, rates=workload.recording.rates)
+        # pip leaves bytecode with what it installs. Here the first run does, whatever the environment says.
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
 
         def seconds(*arguments: str | Path) -> float:
             def run() -> None:
-                done = subprocess.run(["spikelet", *arguments], capture_output=True, text=True)
+                done = subprocess.run(["spikelet", *arguments], capture_output=True, text=True, env=env)
                 if done.returncode and not (
                     port in arguments and "does not exist" in " ".join(done.stderr.split())
                 ):
