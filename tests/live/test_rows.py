@@ -100,6 +100,7 @@ def test_finer_rows_are_summed_unless_a_window_will_slide_over_them(piped):
         (bare(COUNTS[:3]) + "1,2,3,4,5,6,7,8,9,10\n", {}, "line 4, has 10 values"),
         (bare(COUNTS[:3]) + "1,2,x,4,5,6,7,8,9\n", {}, "line 4, has 'x'"),
         (f"time,{','.join(NAMES)}\n" + bare(np.c_[TIME_S / 5, COUNTS]), {}, "10 ms apart"),
+        (csv_text().replace("\n0.1,", "\nNaN,"), {}, "line 4, has no timestamp"),
         ("", {}, "no row"),
     ],
     ids=lambda value: f"{len(value)}",
@@ -119,3 +120,10 @@ def test_a_replay_keeps_its_pace_and_counts_what_was_late(monkeypatch):
         now[0] += 0.12 if sample.frame == 1 else 0.001
     assert sent == pytest.approx([0, 0.05, 0.17, 0.171, 0.2, 0.25])
     assert (source.tally.stale, source.tally.worst_age_s) == (1, pytest.approx(0.07))
+
+
+def test_an_artefact_after_the_opening_frames_is_passed_on(piped):
+    rates = np.tile(COUNTS, 5)
+    format = Recording(rates, unit="counts").format
+    rates[30] *= 100
+    np.testing.assert_array_equal([sample.rates for sample in piped(bare(rates), format)], rates)

@@ -153,6 +153,16 @@ def test_a_model_of_one_form_reads_every_other(saved, tmp_path):
     np.testing.assert_array_equal(read(path, like=format, rates=rates, behaviour=False).rates, COUNTS)
 
 
+def test_a_model_of_any_form_reads_a_tidy_file_with_no_options(saved, tmp_path):
+    path, options = saved
+    format = read(path, **options).format
+    (tmp_path / "next.csv").write_text(csv_text())
+    np.savez(tmp_path / "next.npz", rates=COUNTS, targets=VELOCITY)
+    np.save(tmp_path / "next.npy", COUNTS)
+    for name in ("next.csv", "next.npz", "next.npy"):
+        np.testing.assert_array_equal(read(tmp_path / name, like=format).rates, COUNTS)
+
+
 def test_reading_an_npz_imports_only_numpy(tmp_path):
     np.savez(tmp_path / "day.npz", rates=COUNTS)
     code = "import sys, spikelet.live, spikelet.recordings as r; r.read(sys.argv[1]); print(*sys.modules)"
@@ -160,3 +170,14 @@ def test_reading_an_npz_imports_only_numpy(tmp_path):
         [sys.executable, "-c", code, tmp_path / "day.npz"], capture_output=True, text=True, check=True
     )
     assert not {"scipy", "pandas", "h5py", "pynwb", "pylsl", "sklearn"} & set(run.stdout.split())
+
+
+@pytest.mark.parametrize("last", [255, 256, 0.5, -1])
+@pytest.mark.parametrize("suffix", [".npz", ".h5"])
+def test_narrowing_to_bytes_changes_no_value(tmp_path, suffix, last):
+    rates = np.tile(DOUBLES, (200, 1))
+    rates[-1, -1] = last
+    np.savez(tmp_path / "day.npz", rates=rates)
+    with h5py.File(tmp_path / "day.h5", "w") as file:
+        file.create_dataset("rates", data=rates, chunks=(700, 4))
+    np.testing.assert_array_equal(read(tmp_path / f"day{suffix}").rates, rates)

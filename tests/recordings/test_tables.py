@@ -27,6 +27,7 @@ SPELLINGS = {
     "comments": "# rig 2\n# " + CLEAN,
     "row of units": f"{HEADER}\ns{',spikes' * 9},cm/s,cm/s\n{BODY}",
     "row of units with dashes": f"{HEADER}\ns{',-' * 9},cm/s,cm/s\n{BODY}",
+    "row of dashes": f"{HEADER}\n-{',-' * 11}\n{BODY}",
     "empty rows": CLEAN.replace("\n0.1,", "\n\n,,,,,,,,,,,\n  \n0.1,") + "\n,,,\n",
     "case and spaces": HEADER.upper().replace(",", " , ") + "\n" + BODY.replace(",", ", "),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
@@ -143,3 +144,9 @@ def test_a_table_of_spikes_can_name_its_units_and_count_in_milliseconds(table):
     recording = table("time_ms;neuron\n120;a10\n30;a2\n49;a2\n50;a10\n", bin_ms=50)
     assert recording.rates.tolist() == [[2, 0], [0, 1], [0, 1]]
     assert recording.channel_names == ("unit a2", "unit a10")
+
+
+def test_columns_named_like_movement_are_never_taken_for_channels(table):
+    recording = table(TABLE.set_axis([*"abcdefghi", "vx", "vy"], axis=1).to_csv(index=False))
+    np.testing.assert_array_equal(recording.rates, COUNTS)
+    assert recording.unpicked == ("vx", "vy")

@@ -6,7 +6,7 @@ from scipy.io import savemat
 
 from saved_forms import COUNTS, SPIKES, TIME_S, VELOCITY, cell, save_nwb, save_v73, struct_array
 from spikelet.errors import DataError
-from spikelet.recordings import read
+from spikelet.recordings import inspect, read
 
 BY_TRIAL = COUNTS.reshape(12, 20, 9)
 SIDES = ["left", "right", "right"] * 4
@@ -77,6 +77,7 @@ def test_a_struct_array_gives_a_frame_for_each_trial(tmp_path, save):
     save(tmp_path / "uneven.mat", {"trial": struct_array(spikes=uneven, angle=[0, 45, 90] * 4, go_ms=go)})
     with pytest.raises(DataError, match=r"16 to 20 bins.*--window-ms"):
         read(tmp_path / "uneven.mat", labels="angle")
+    assert "--window-ms 0,800 " in inspect(tmp_path / "uneven.mat", labels="angle", bin_ms=50).command
     recording = read(
         tmp_path / "uneven.mat", labels="trial.angle", align="go_ms", window_ms="0,400", bin_ms=50
     )

@@ -1,5 +1,6 @@
 """Answers as CSV. `predict` and `stream` print the same text because they share one row format."""
 
+import io
 import os
 import re
 import sys
@@ -125,6 +126,8 @@ def _whole_file(output: PathLike | None) -> Iterator[TextIO]:
 @contextmanager
 def _standard_output() -> Iterator[TextIO]:
     """Ends the block quietly when the reader closes the pipe, as `head` does."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as in a file, whatever the locale
     try:
         yield sys.stdout
         sys.stdout.flush()

@@ -15,7 +15,7 @@ from spikelet.recordings.recording import Unit
 from spikelet.recordings.values import refuse_missing
 
 # One frame seldom shows its unit, so the opening frames are judged again as they mount up.
-_JUDGED_AT = (*range(2, 11), 20, 50, 200)
+_JUDGED_AT = (*range(1, 11), 20, 50, 200)
 
 
 class WrongInput(DataError):
@@ -77,13 +77,14 @@ class Gate:
         if len(self._pending) < self._rows_per_frame:
             return None
         self._judge_opening()
-        rates = self._conformed(self._pending)[0]
+        # The opening has settled the unit, so that one odd frame is an artefact and only saturates.
+        rates = self._conformed(self._pending, self._blank.unit or self._format.unit)[0]
         sample = Sample(self._rows // self._rows_per_frame - 1, rates, self._start_s, self._restart)
         self._pending, self._restart = [], False
         return sample
 
-    def _conformed(self, rows: list[Array]) -> Array:
-        return conform(replace(self._blank, rates=np.array(rows)), self._format).rates
+    def _conformed(self, rows: list[Array], unit: Unit | None) -> Array:
+        return conform(replace(self._blank, rates=np.array(rows), unit=unit), self._format).rates
 
     def _judge_opening(self) -> None:
         if self._opening is None:
@@ -92,7 +93,7 @@ class Gate:
         frames = len(self._opening) // self._rows_per_frame
         try:
             if frames in _JUDGED_AT:
-                self._conformed(self._opening)
+                self._conformed(self._opening, self._blank.unit)
         except DataError as error:
             raise WrongInput(str(error)) from error
         if frames == _JUDGED_AT[-1]:

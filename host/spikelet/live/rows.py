@@ -113,9 +113,11 @@ class _Table:
         return None if column is None else self._names.index((column.parts or [column.name])[0])
 
     def _seconds(self, cell: str, name: str) -> float:
-        if spelling.is_number(cell):
-            return spelling.parse_number(cell, self._decimal) * (tick_s(name) or 1)
-        return float(seconds(held(name, np.array([cell])))[0])
+        if not isinstance(value := self._value(cell), float):
+            return float(seconds(held(name, np.array([cell])))[0])
+        if not np.isfinite(value):
+            raise ValueError("no timestamp. Send one in every row, or ignore them with --time ''")
+        return value * (tick_s(name) or 1)
 
     def _jumps(self, cells: list[str], time_s: float) -> bool:
         if self._restart is not None:

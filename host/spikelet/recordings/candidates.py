@@ -34,6 +34,7 @@ SPIKE_OWNERS = tuple(
     for noun in ("unit", "neuron", "cluster", "cell", "channel", "spike_cluster")
     for end in ("", "s", "_id", "_ids")
 )
+MOVEMENT_NAMES = (r"vel|^v_?[xyz]$", r"pos|kin|cursor|hand|^[xyz]$")  # the likelier target first
 WIDEST_BEHAVIOUR = 6  # columns: position and velocity in three dimensions
 
 _LEAST_VALUES = 500
@@ -166,7 +167,7 @@ def _column_candidates(free: list[Variable], catalog: Catalog) -> list[Candidate
     families = [] if numbered else _families(free, catalog.listed)
     if families and 2 * sum(family.width for family in families) >= len(free):
         return families
-    names = tuple(variable.name for variable in free)
+    names = tuple(v.name for v in free if not re.search("|".join(MOVEMENT_NAMES), leaf(v.name)))
     return [Candidate(",".join(names), names, len(names))] if names else []
 
 

@@ -39,6 +39,10 @@ def other_file(spec: str) -> tuple[Path, str] | None:
     return (Path(match[1]), match[2] or "") if match else None
 
 
+def is_slice(spec: str) -> bool:
+    return bool(_SLICED.fullmatch(spec))
+
+
 def path_key(name: str) -> str:
     """MATLAB's dots and HDF5's slashes are alike."""
     return name_key(name).replace(".", "/").strip("/")

@@ -5,7 +5,7 @@ from typing import Any
 
 from spikelet.errors import DataError
 from spikelet.recordings.candidates import USUAL_NAMES, is_spike_list, rate_candidates, sole_rates
-from spikelet.recordings.catalog import Catalog, NotFound, other_file, path_key
+from spikelet.recordings.catalog import Catalog, NotFound, is_slice, other_file, path_key
 from spikelet.recordings.clocks import seconds
 from spikelet.recordings.picks import Picks
 from spikelet.recordings.recording import FrameFormat
@@ -57,7 +57,9 @@ def choose(catalog: Catalog, picks: Picks, like: FrameFormat | None, behaviour: 
         for role in USUAL_NAMES
         if role not in specs and not (says_what_to_decode and role in ("targets", "labels"))
     ]
-    specs |= {role: spec for role in unasked if (spec := remembered.specs.get(role)) and choice.has(spec)}
+    specs |= {
+        role: spec for role in unasked if (spec := remembered.specs.get(role)) and _applies(choice, spec)
+    }
     for role, spec in specs.items():
         if spec and role != "rates":
             choice.roles[role] = choice.find(spec, f"--{role}")
@@ -105,18 +107,9 @@ def _pick(catalog: Catalog, spec: str, option: str) -> Variable:
 
 
 def _choose_rates(choice: Choice, remembered: Picks) -> str:
-    catalog, like = choice.catalog, choice.like
+    catalog = choice.catalog
     taken = {name for variable in choice.roles.values() for name in variable.parts}
-    spec = choice.picks.specs.get("rates")
-    if not spec:
-        by_name = (
-            [",".join(like.names)]
-            if like and like.names and catalog.is_table and not catalog.inside("rates")
-            else []
-        )
-        spec = next(
-            (s for s in (*by_name, remembered.specs.get("rates"), "rates") if s and _exists(catalog, s)), None
-        )
+    spec = choice.picks.specs.get("rates") or _rates_as_before(choice, remembered.specs.get("rates", ""))
     if not spec:
         spec = sole_rates(catalog, taken)
         if len(catalog.listed) > 1:
@@ -135,12 +128,34 @@ def _choose_rates(choice: Choice, remembered: Picks) -> str:
     return spec
 
 
-def _exists(catalog: Catalog, spec: str) -> bool:
+def _rates_as_before(choice: Choice, remembered: str) -> str | None:
+    """The model's own channels by name, or its pick, or else the variable named rates."""
+    catalog, like = choice.catalog, choice.like
+    if (
+        like
+        and like.names
+        and catalog.is_table
+        and not catalog.inside("rates")
+        and choice.has(",".join(like.names))
+    ):
+        return ",".join(like.names)
+    if like and remembered and _applies(choice, remembered):
+        picked = choice.find(remembered, "--rates")
+        if not is_slice(remembered) or picked.pieces or like.channels in picked.shape:
+            return remembered
     try:
-        catalog.pick(spec, "--rates")
+        catalog.pick("rates", "--rates")
     except NotFound:
-        return False
-    return True
+        return None
+    return "rates"
+
+
+def _applies(choice: Choice, remembered: str) -> bool:
+    """Columns that were picked by their place say nothing about a table that names its own."""
+    has_header = choice.catalog.is_table and any(
+        not v.name.startswith("column_") for v in choice.catalog.listed
+    )
+    return choice.has(remembered) and not (has_header and is_slice(remembered))
 
 
 def _usual(choice: Choice, role: str) -> Variable | None:

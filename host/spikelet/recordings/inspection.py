@@ -11,9 +11,16 @@ import numpy as np
 
 from spikelet.errors import DataError
 from spikelet.files import PathLike
-from spikelet.recordings.candidates import behaviour_candidates, is_spike_list, leaf, rate_candidates
+from spikelet.recordings.candidates import (
+    MOVEMENT_NAMES,
+    behaviour_candidates,
+    is_spike_list,
+    leaf,
+    rate_candidates,
+)
 from spikelet.recordings.catalog import Catalog, path_key
 from spikelet.recordings.choosing import Choice, choose
+from spikelet.recordings.matrices import read_matrix
 from spikelet.recordings.picks import Options, Picks
 from spikelet.recordings.reading import read
 from spikelet.recordings.spike_tables import spike_list
@@ -42,7 +49,7 @@ class Contents:
 
 def inspect(path: PathLike, **options: Unpack[Options]) -> Contents:
     """List the file's variables and suggest a `train` command, whose options have been tried on it."""
-    Picks.parse(options)
+    given = Picks.parse(options)
     with ExitStack() as stack:
         catalog = Catalog.open(Path(path), stack)
         entries = [Entry(variable.name, variable.shape, _type(variable)) for variable in catalog.listed]
@@ -55,6 +62,8 @@ def inspect(path: PathLike, **options: Unpack[Options]) -> Contents:
     except DataError as error:
         return Contents(entries, notes=(str(error),))
     notes = recording.notes
+    if ("bin_ms" in options and not given.bin_s) or ("window_ms" in options and not given.window):
+        notes += ("The times in milliseconds below are examples: set your own.",)
     decoder = (
         "wiener" if recording.targets is not None else "lda" if recording.labels is not None else "kmeans"
     )
@@ -97,13 +106,18 @@ def _suggest(catalog: Catalog, given: Options) -> Options:
         options.setdefault("window_ms", "0,500")
     elif spikes and "window_ms" not in options:
         options.setdefault("bin_ms", 50)
+    elif len(set(choice.rates.pieces or ())) > 1 and "labels" in options and "window_ms" not in options:
+        bins, grid = read_matrix(choice)  # trials of unequal length: count as far as the shortest goes
+        if bins.bin_s is None:
+            options["bin_ms"] = 1
+        options["window_ms"] = f"0,{min(filter(None, grid.trial_rows)) * (bins.bin_s or 0.001) * 1000:g}"
     return options
 
 
 def _suggest_behaviour(choice: Choice) -> Options:
     offered = behaviour_candidates(choice.catalog, choice.rates)
     numeric = [v for v in offered if v.kind != "text" and not is_spike_list(v)]
-    for hint in (r"vel|(^|/)v_?[xyz]$", "pos|kin|cursor|hand"):
+    for hint in MOVEMENT_NAMES:
         if found := [v.name for v in numeric if re.search(hint, leaf(v.name))]:
             siblings = [name for name in found if name[:-1] == found[0][:-1]]  # vel_x and vel_y
             return {"targets": ",".join(siblings)}

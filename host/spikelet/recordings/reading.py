@@ -130,7 +130,7 @@ def _keep(choice: Choice, recording: Recording, grid: Grid) -> Recording:
             choice.notes.append(f"Left out {missing.sum():,} frames that have no label.")
         kept &= ~missing
     if not kept.all():
-        recording = replace(recording, restart=recording.restarts | np.append(True, ~kept[:-1]))[kept]
+        recording = replace(recording, restart=recording.restarts)[kept]
     return (
         recording if recording.labels is None else replace(recording, labels=as_classes(recording.labels)[0])
     )

@@ -53,7 +53,10 @@ class Recording:
     def __getitem__(self, frames: slice | Array) -> "Recording":
         per_frame = ("rates", "targets", "labels", "position", "trial", "time_s", "restart")
         present = [name for name in per_frame if getattr(self, name) is not None]
-        return replace(self, **{name: getattr(self, name)[frames] for name in present})
+        picked = {name: getattr(self, name)[frames] for name in present}
+        if self.restart is not None:  # time jumps wherever frames are left out
+            picked["restart"] = picked["restart"] | (np.diff(np.arange(len(self))[frames], prepend=-1) != 1)
+        return replace(self, **picked)
 
     @property
     def restarts(self) -> Bools:

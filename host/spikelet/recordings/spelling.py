@@ -101,7 +101,8 @@ def find_layout(lines: Iterator[str], numbers: int, width: int, source: str) -> 
         cells = [] if is_comment(line) else split(line, delimiter)
         count = sum(map(is_number, cells))
         wordless = count == sum(map(bool, cells))
-        has_value = wordless or any(is_number(cell) and cell.casefold() not in _MISSING for cell in cells)
+        blanks = {"", "-"} if wordless else _MISSING  # a row of units has these too
+        has_value = any(is_number(cell) and cell.casefold() not in blanks for cell in cells)
         if count and has_value and not _is_numbered_header(cells):
             header = _header(above, delimiter, max(width, len(cells)))
             if header or 2 * count > numbers or (wordless and count > 1):

@@ -83,6 +83,7 @@ def window_bins(choice: Choice, recording: Recording, grid: Grid) -> tuple[Recor
                 + ("." if bin_s else ", and give the bins' width with --bin-ms.")
             )
         event, start, length = np.where(lengths > 0, firsts, np.nan), firsts.astype(float), int(lengths.max())
+        choice.notes.append(f"Made one frame of each trial's {length} bins; --window-ms picks a part.")
     else:
         if bin_s is None:
             raise DataError(f"{path} has no bin width to measure the window by. Give it with --bin-ms.")

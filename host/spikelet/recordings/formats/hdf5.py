@@ -10,6 +10,7 @@ import numpy as np
 
 from spikelet.arrays import Array
 from spikelet.errors import DataError
+from spikelet.recordings.values import narrowed
 from spikelet.recordings.variables import Variable, fields, held, list_of, refuse_many, unusable
 
 _UNWRITTEN = "declares values that were never written, which HDF5 would give as zeros. Save it again."
@@ -31,7 +32,8 @@ def dataset(name: str, node: h5py.Dataset, *, gaps_are_zeros: bool = False) -> V
         chunks = math.prod(math.ceil(n / each) for n, each in zip(shape, node.chunks or (), strict=False))
         if node.chunks and not gaps_are_zeros and node.id.get_num_chunks() < chunks:
             raise DataError(f"{name} {_UNWRITTEN}")
-        return np.asarray(node[()])
+        counts = _small_counts(node) if node.ndim == 2 and node.dtype.kind == "f" else None
+        return np.asarray(node[()]) if counts is None else counts
 
     shape = node.shape or ()
     if node.external or node.is_virtual:
@@ -44,3 +46,16 @@ def dataset(name: str, node: h5py.Dataset, *, gaps_are_zeros: bool = False) -> V
         refuse_many(name, node.size)
         return list_of(name, [held(name, row) for row in node[()]])
     return Variable(name, shape, node.dtype, fetch)
+
+
+def _small_counts(node: h5py.Dataset) -> Array | None:
+    """Counts stored as floats, narrowed a block at a time so that the floats never fill memory."""
+    chunk_rows = node.chunks[0] if node.chunks else 1
+    step = chunk_rows * max(1, 2**17 // max(1, chunk_rows * node.shape[1]))
+    counts = np.empty(node.shape, np.uint8)
+    for start in range(0, len(counts), step):
+        block = narrowed(node[start : start + step])
+        if block.dtype != np.uint8:
+            return None
+        counts[start : start + step] = block
+    return counts
