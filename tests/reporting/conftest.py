@@ -3,9 +3,10 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
-from populations import choosing, reaching
 
 import spikelet
+from populations import choosing, reaching
+from spikelet.reporting import assessment
 
 
 class Page(HTMLParser):
@@ -25,6 +26,12 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += f" {data}"
+
+
+@pytest.fixture(autouse=True)
+def _only_the_pico(monkeypatch):
+    """Building for every CPU would double the time of these tests."""
+    monkeypatch.setattr(assessment, "CPUS", ["m0plus"])
 
 
 @pytest.fixture(scope="session")

@@ -1,27 +1,38 @@
+import html
 import json
 import os
 import subprocess
-import sys
 from dataclasses import replace
 
 import matplotlib
 import numpy as np
 import pytest
-from populations import choosing, reaching
 from sklearn.metrics import confusion_matrix
+from typer.testing import CliRunner
 
 import spikelet
+from populations import choosing, reaching
+from spikelet.cli import app
 from spikelet.decoders import CLASSIFIERS, REGRESSORS
 from spikelet.errors import SpikeletError
+from spikelet.kernels.targets import CPUS
 from spikelet.recordings import Recording
+from spikelet.reporting import assessment
 from spikelet.reporting import page as page_module
 from spikelet.reporting.vetting import vetted
 
 AWKWARD = ("<script>alert(1)</script>", r"$\nonsense{$ & 5$", "_左手")
 
 
-def run(*words, cwd):
-    return subprocess.run([sys.executable, "-m", "spikelet", *words], cwd=cwd, capture_output=True, text=True)
+def run(*words):
+    return CliRunner().invoke(app, ["report", *map(str, words)], catch_exceptions=False).stdout
+
+
+@pytest.fixture
+def only_decoding(monkeypatch):
+    """Drawing takes most of the time."""
+    drawn = dict.fromkeys(page_module._FIGURES, ()) | {"decoding": page_module._FIGURES["decoding"][:3]}
+    monkeypatch.setattr(page_module, "_FIGURES", drawn)
 
 
 @pytest.fixture(scope="module")
@@ -34,13 +45,14 @@ def awkward():
 
 
 @pytest.mark.parametrize("decoder", REGRESSORS)
-def test_every_regressor_gets_traces(decoder, page_of):
-    page = page_of(spikelet.train(reaching(200), decoder, force=True), reaching(100, seed=1))
-    assert {"Decoded against true", "Error of the output", "Tuning curves"} <= page.figures.keys()
+def test_every_regressor_gets_traces(decoder, page_of, only_decoding):
+    page = page_of(spikelet.train(reaching(200), decoder, force=True, refit=False), reaching(100, seed=1))
+    assert {"true", "decoded"} <= {*page.figures["Decoded against true"]}
+    assert "layer 1" in page.text
 
 
 @pytest.mark.parametrize("decoder", CLASSIFIERS)
-def test_every_classifier_gets_its_confusion_matrix(decoder, page_of):
+def test_every_classifier_gets_its_confusion_matrix(decoder, page_of, only_decoding):
     model, trials = (
         spikelet.train(choosing(depth=0.2), decoder, holdout=0.3, force=True),
         choosing(depth=0.2, seed=1),
@@ -84,15 +96,17 @@ def test_chromium_draws_every_figure_and_fetches_nothing(awkward, chromium, pars
     assert all(link.startswith("data:") for link in links)
     assert "script" not in dict(written.tags)
     # The page forbids scripts, so it is measured from a frame around it.
-    (tmp_path / "frame.html").write_text("""<iframe src="report.html" width="400" onload="
+    frame = f'<meta charset="utf-8"><iframe srcdoc="{html.escape(written.html)}" width="400"'
+    frame += """ onload="
         const page = this.contentDocument, root = page.documentElement;
         document.body.textContent = JSON.stringify({
             drawn: [...page.images].filter(image => image.naturalWidth).map(image => image.alt),
             overflow: root.scrollWidth - root.clientWidth,
             fetched: this.contentWindow.performance.getEntriesByType('resource').length,
-        })"></iframe>""")
+        })"></iframe>"""
+    (tmp_path / "frame.html").write_text(frame, encoding="utf-8")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
-    flags += "disable-component-update disable-sync allow-file-access-from-files dump-dom"
+    flags += "disable-component-update disable-sync dump-dom"
     flags += " no-sandbox" * (os.name == "posix" and os.geteuid() == 0)
     command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
     shown = subprocess.run(
@@ -106,11 +120,16 @@ def test_chromium_draws_every_figure_and_fetches_nothing(awkward, chromium, pars
     assert len(written.figures) == 7
 
 
-@pytest.mark.parametrize(
-    "spoil",
-    [lambda x: x[1:], lambda x: x[None], lambda x: x * np.nan, lambda x: x * 0, lambda x: x * -1e99],
-    ids=["short", "deep", "nan", "zero", "vast"],
-)
+@pytest.mark.parametrize("spoil", [lambda x: x[..., None], lambda x: x * np.nan, lambda x: x > 0])
+def test_arrays_of_another_form_are_set_aside(cursor, chooser, spoil):
+    for model in (cursor, chooser):
+        assert vetted(model)[0].arrays.keys() == model.arrays.keys()
+        assert not vetted(replace(model, arrays={name: spoil(x) for name, x in model.arrays.items()}))[
+            0
+        ].arrays
+
+
+@pytest.mark.parametrize("spoil", [lambda x: x[1:], lambda x: x * 0, lambda x: x * -1e90])
 def test_malformed_arrays_cost_only_their_own_figures(cursor, chooser, spoil, page_of):
     for model, data, figure in (
         (cursor, reaching(), "Decoded against true"),
@@ -128,7 +147,7 @@ def test_malformed_facts_are_set_aside(chooser, junk):
         assert vetted(replace(chooser, facts={"held_out": held_out}))[1] == ["held_out"]
 
 
-def test_a_model_that_remembers_little_says_what_is_left_out(cursor, page_of):
+def test_a_model_that_remembers_little_says_what_is_left_out(cursor, page_of, only_decoding):
     probes = tuple(replace(probe, layers_done=99) for probe in cursor.probes)
     page = page_of(
         replace(cursor, facts={"chosen": 3}, arrays={"scree": np.eye(2)}, probes=probes), reaching()
@@ -143,7 +162,7 @@ def test_one_frame_is_enough_for_a_page(cursor, chooser, page_of):
     assert "as long as the classifier's window" in page_of(chooser, too_short).text
 
 
-def test_labels_that_the_model_lacks_are_pooled(chooser, page_of):
+def test_labels_that_the_model_lacks_are_pooled(chooser, page_of, only_decoding):
     trials = replace(choosing(900), labels=np.arange(900))
     assert "(others)" in page_of(chooser, trials).figures["Confusion matrix"]
 
@@ -165,22 +184,27 @@ def test_a_failure_leaves_the_old_page(cursor, tmp_path, monkeypatch):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-def test_the_command_reports_on_a_real_recording_and_keeps_its_inputs(data, parse, tmp_path):
-    source = data / "s1_reaching.npz"
-    recording = spikelet.read(source)
-    spikelet.train(recording[:8000], "wiener", history=10).save(model := tmp_path / "cursor.spk")
-    result = json.loads(
-        run("report", model, source, "--frames", "8000:10000", "-o", "r.html", "--json", cwd=tmp_path).stdout
-    )
-    page = parse((tmp_path / "r.html").read_text(encoding="utf-8"))
+def test_the_command_reports_on_a_real_recording(data, parse, tmp_path, monkeypatch):
+    monkeypatch.setattr(assessment, "CPUS", CPUS)
+    source, output = data / "s1_reaching.npz", tmp_path / "report.html"
+    spikelet.train(spikelet.read(source)[:8000], "wiener", history=10).save(model := tmp_path / "cursor.spk")
+    result = json.loads(run(model, source, "--frames", "8000:10000", "-o", output, "--json"))
+    page = parse(output.read_text(encoding="utf-8"))
     assert (result["verdict"]["status"], result["frames"]) == ("pass", 2000)
     assert "cursor.spk on s1_reaching.npz" in page.text
     assert str(data) not in page.html
     assert str(tmp_path) not in page.html
     assert [cost["cycles_mean"] is None for cost in result["costs"].values()] == [False, False, True, True]
+    assert all(cost["ram_bytes"] > 1040 for cost in result["costs"].values())  # a byte for each weight
 
-    before = model.read_bytes()
-    assert "is an input" in run("report", model, source, "-o", "cursor.spk", cwd=tmp_path).stderr
+
+def test_no_input_is_overwritten(cursor, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cursor.save("cursor.spk")
+    np.save("rates.npy", reaching().rates)
+    np.save("targets.npy", reaching().targets)
+    for name in ("cursor.spk", "rates.npy", "targets.npy"):
+        with pytest.raises(SpikeletError, match="is an input"):
+            run("cursor.spk", "rates.npy", "--targets", "targets.npy", "-o", tmp_path / name)
     with pytest.raises(SpikeletError, match="is an input"):
-        spikelet.report(spikelet.Model.load(model), replace(recording, source=str(model)), model)
-    assert model.read_bytes() == before
+        spikelet.report(cursor, spikelet.read("rates.npy"), "rates.npy")

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from populations import choosing, reaching
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 
 import spikelet
+from populations import choosing, reaching
 from rigs.pico import Pico
 from spikelet.recordings import Recording
 from spikelet.reporting import assessment, costs
@@ -37,6 +37,18 @@ def test_training_data_are_never_a_clean_pass(cursor):
     assert checks["all"].status == "caution"
     assert "seen in training" in checks["all"].headline
     assert "flattering" in checks["Score"].detail
+
+
+def test_too_few_frames_to_recognise_are_not_called_new():
+    long = reaching(100_000)
+    model = spikelet.compile(np.ones((2, 12)), long)
+    for start in (0, 10, 20):
+        assert checks_of(model, long[start : start + 10])["Novelty"].status == "caution"
+
+
+def test_a_single_target_may_be_a_vector():
+    old, new = (replace(one, targets=one.targets[:, 0]) for one in (reaching(), NEW))
+    assert checks_of(spikelet.train(old, "ole"), new)["Score"].status == "pass"
 
 
 def test_memorised_noise_fails_though_it_scores_well_on_its_own_data():

@@ -17,7 +17,7 @@ from spikelet.kernels.targets import CPUS
 from spikelet.recordings import Recording
 from spikelet.reporting.channels import Channels, survey_channels
 from spikelet.reporting.costs import Cost, console_cycles, cost_on
-from spikelet.reporting.vetting import vetted
+from spikelet.reporting.vetting import LARGEST, vetted
 from spikelet.training.validation import HeldOut
 
 MOST_FRAMES = 200_000
@@ -32,7 +32,8 @@ class Assessment:
     total_frames: int
     frame_numbers: Ints  # of the frames that were decoded: all, or stretches of a very long recording
     recording: Recording  # those frames
-    ready: Ints  # which of them have a whole window behind them: all, unless the model slides
+    window: int  # in frames; 1 unless the model slides
+    ready: Ints  # which of those frames have a whole window behind them
     windows: Array  # for each of those, a frame as wide as in training
     reference: Floats
     fixed: Floats
@@ -50,6 +51,8 @@ def assess(model: Model, data: Recording | Array) -> Assessment:
     model, whole = model.fitted_to(data)
     if not len(whole):
         raise DataError(f"{whole.source} has no frames to report on.")
+    if whole.targets is not None:
+        whole = replace(whole, targets=whole.targets.reshape(len(whole), -1))
     first = model.graph.operations[0]
     window = first if isinstance(first, Window) else None
     length = window.length if window else 1
@@ -58,16 +61,17 @@ def assess(model: Model, data: Recording | Array) -> Assessment:
     ready = np.flatnonzero(age >= length - 1)
     windows = window.run(recording.rates, age)[ready] if window else recording.rates
 
-    found = verify(model, recording)
     reference, fixed = (model.run(recording, fixed).values for fixed in (False, True))
-    if not np.isfinite([reference.var(), found.precision.error_db or 0]).all():
-        raise DataError(f"The float outputs overflow on {whole.source}. Check it for absurdly large values.")
+    if not np.abs(reference).max() < LARGEST:
+        raise DataError(f"{whole.source} makes the float outputs overflow. Check it for absurd values.")
+    found = verify(model, recording)
     return Assessment(
         model=model,
         malformed=malformed,
         total_frames=len(whole),
         frame_numbers=frame_numbers,
         recording=recording,
+        window=length,
         ready=ready,
         windows=windows,
         reference=reference,

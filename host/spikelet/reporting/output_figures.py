@@ -136,7 +136,7 @@ def fixed_against_float(found: Assessment) -> Drawing:
     if classifies and len(flips := np.flatnonzero(found.reference[:, 0] != found.fixed[:, 0])):
         flips = flips[spread_over(len(flips))]
         axes.scatter(real[flips], error[flips], 16, RED, label="class differs", rasterized=True)
-        axes.legend(loc="upper right")
+        figure.legend(loc="outside upper right")
     axes.set(xlabel=f"{name}, in float", ylabel="fixed minus float")
     caption = "A dot is a frame." if len(shown) == len(real) else "A sample of frames, and the 100 worst."
     if not classifies:

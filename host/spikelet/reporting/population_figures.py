@@ -81,10 +81,10 @@ def clusters(found: Assessment) -> Drawing | None:
     axes = figure.subplots()
     palette = matplotlib.colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])
     size = np.clip(6000 / len(shown), 8, 26)
-    marks: list[Artist] = [
-        axes.scatter(*points[codes[shown] == code].T, s=size, color=colour, alpha=0.75, lw=0, rasterized=True)
-        for code, colour in enumerate(palette[: len(names)])
-    ]
+    marks: list[Artist] = []
+    for code, colour in enumerate(palette[: len(names)]):
+        x, y = points[codes[shown] == code].T
+        marks.append(axes.scatter(x, y, size, color=colour, alpha=0.75, lw=0, rasterized=True))
     if len(centroids):
         marks.append(axes.plot(*centroids.T, "X", ms=10, color=INK, mec="white", rasterized=True)[0])
         names.append("(centroid)")

@@ -14,9 +14,11 @@ Status = Literal["pass", "caution", "fail"]
 
 _WEAK = 0.25  # of the way from guessing to perfect
 _DECLINED = 0.75  # of the held-out score's lead over guessing
+_FEWEST_SAMPLED = 5  # runs of frames that the fingerprint can be expected to pick
 _RARELY_SATURATED = 0.001  # of frames
 _OFTEN_SATURATED = 0.05
-_COMFORTABLE = 0.8  # of a Pico's RAM, or of the time for a frame
+_COMFORTABLE_TIME = 0.8  # of a bin
+_COMFORTABLE_RAM = 0.6  # of what is free, which is seldom in one piece
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,10 @@ def _seen(found: Assessment) -> Check:
         detail += "A report on a later recording is the fairer test."
         some = "these" if seen > 0.9 else "some of these"
         return Check(topic, "caution", f"{some} data were seen in {occasion}", detail)
+    span, ceiling, _ = model.arrays["seen_sampling"]
+    if (len(found.recording) // found.window - span + 1) * ceiling / 2**32 < _FEWEST_SAMPLED:
+        detail = f"These frames are too few to hold against the model's sample of those from {occasion}."
+        return Check(topic, "caution", "it may have seen these data", detail)
     detail = f"These frames match none from {occasion}. Frames that were binned anew would not be recognised."
     if occasion == "calibration":
         detail += " The decoder was fitted outside Spikelet's training, on frames that are not on record."
@@ -210,10 +216,11 @@ def _pico(found: Assessment) -> Check:
     elif bin_s and decoding_s + console_s > bin_s:
         finding = "a Pico cannot keep pace over the console link"
         detail += " Try flashing with --link usb, which is several times faster."
-    elif bin_s and slowest_s > _COMFORTABLE * bin_s:
+    elif bin_s and slowest_s > _COMFORTABLE_TIME * bin_s:
         finding = "a Pico could fall behind on busy frames"
-    elif ram > _COMFORTABLE * PICO_RAM_BYTES:
-        finding = "it barely fits a Pico"
+    elif ram > _COMFORTABLE_RAM * PICO_RAM_BYTES:
+        finding = "it may not fit a Pico"
+        detail += " Its tables need one unbroken block of that RAM."
     elif bin_s:
         status, finding = "pass", "it fits a Pico and keeps pace"
     else:

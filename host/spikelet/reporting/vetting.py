@@ -9,7 +9,7 @@ import numpy as np
 from spikelet.arrays import Array
 from spikelet.compiler import Model
 
-_LARGEST = 1e100  # so that squares stay finite
+LARGEST = 1e100  # so that squares stay finite
 _LONGEST = 4096  # of any axis whose length the model does not fix
 
 Shapes = Mapping[str, tuple[int | str, ...]]  # a letter is a length on which a group's arrays must agree
@@ -58,7 +58,7 @@ def _is_held_out(fact: Any) -> bool:
     )
 
 
-def _within(value: Any, least: float = -_LARGEST, most: float = _LARGEST) -> bool:
+def _within(value: Any, least: float = -LARGEST, most: float = LARGEST) -> bool:
     return isinstance(value, int | float) and least <= value <= most
 
 
@@ -89,7 +89,7 @@ def _have_shapes(arrays: Mapping[str, Array], shapes: Shapes) -> bool:
         for wanted, length in zip(shape, values.shape, strict=True):
             if length != (lengths.setdefault(wanted, length) if isinstance(wanted, str) else wanted):
                 return False
-        if max(values.shape) > _LONGEST or not (np.abs(values.astype(float)) < _LARGEST).all():
+        if max(values.shape) > _LONGEST or not (np.abs(values.astype(float)) < LARGEST).all():
             return False
     return True
 
@@ -98,7 +98,8 @@ def _make_sense(group: str, arrays: Mapping[str, Array]) -> bool:
     match group:
         case "fingerprint":
             span, _, bin_s = arrays["seen_sampling"].tolist()
-            return 1 <= span <= _LONGEST and 0 <= bin_s < 1e6 and bool((arrays["seen_steps"] > 0).all())
+            usable = arrays["seen_hashes"].size and (arrays["seen_steps"] > 0).all()
+            return bool(usable and 1 <= span <= _LONGEST and 0 <= bin_s < 1e6)
         case "channel statistics":
             variances = np.array([arrays["channel_variance"], arrays["channel_busiest"]])
             return bool(variances.min() >= 0 and variances[0].any())
@@ -106,5 +107,5 @@ def _make_sense(group: str, arrays: Mapping[str, Array]) -> bool:
             widths = arrays.get("tuning_width", np.ones(1))
             return arrays["tuning_preferred"].shape[1] in (2, 3) and bool((widths > 0).all())
         case "scree":
-            return bool(arrays["scree"].sum() > 0)
+            return bool(arrays["scree"].any() and arrays["scree"].min() >= 0)
     return True
