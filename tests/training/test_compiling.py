@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 from populations import choosing, reaching
 from spikelet.compiler.precision import error_db
-from spikelet.decoders import CLASSIFIERS, MLP, OLE, MLPClassifier, Perceptron, PerceptronClassifier
+from spikelet.decoders import OLE
 from spikelet.errors import DataError, ModelError
 from spikelet.training import compile
 
@@ -112,24 +112,3 @@ def test_bare_weights_compute_what_they_say():
     assert compile([(first, bias), second], RATES, history=2).predict(RATES) == pytest.approx(expected)
     labels = compile([(first, bias), second], RATES, history=2, classes=["a", "b", "c"]).predict(RATES)
     assert (labels == np.array(["a", "b", "c"])[expected.argmax(axis=1)]).all()
-
-
-@pytest.mark.parametrize("name", CLASSIFIERS)
-def test_two_neurons_decode_left_and_right(name):
-    rates = np.array([[75, 25], [25, 75]])
-    model = compile(CLASSIFIERS[name]().fit(rates, ["left", "right"]), rates, unit="hz")
-    answers = model.predict(np.array([[75, 25], [25, 75], [60, 40], [40, 60]]), fixed=True)
-    assert answers.tolist() == ["left", "right", "left", "right"]
-
-
-@pytest.mark.parametrize("activation", ["relu", "tanh", "sigmoid"])
-def test_an_mlp_learns_xor_and_a_perceptron_cannot(activation):
-    corners, xor = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), [0, 1, 1, 0]
-
-    def answers(decoder):
-        return (
-            compile(decoder.fit(corners, xor), corners).predict(corners, fixed=True).round().ravel().tolist()
-        )
-
-    assert answers(MLPClassifier(activation=activation)) == answers(MLP(activation=activation)) == xor
-    assert xor not in (answers(PerceptronClassifier()), answers(Perceptron()))

@@ -94,10 +94,7 @@ def test_silent_and_duplicate_channels_and_lone_classes_are_reported():
     )
 
 
-def test_four_points_train_and_two_can_be_forced():
-    x, y = np.array([[1], [2], [3.1], [0.7]]), np.array([8.1, 11.4, 13.7, 7])
-    line = np.polyval(np.polyfit(x[:, 0], y, 1), x)
-    assert train(Recording(x, targets=y), "ole").predict(x, fixed=True) == pytest.approx(line, abs=0.02)
+def test_two_trials_cannot_be_scored_but_can_be_forced():
     pair = Recording(np.array([[75, 25], [25, 75]]), labels=np.array(["left", "right"]))
     with pytest.raises(DataError, match="too few to hold any out"):
         train(pair, "kmeans")

@@ -12,6 +12,7 @@ from spikelet.compiler.compiling import Bits
 from spikelet.decoders import CLASSIFIERS, REGRESSORS
 from spikelet.decoders.ridge import usual_history
 from spikelet.errors import ModelError, SpikeletError
+from spikelet.kernels.targets import target_named
 from spikelet.recordings import Recording, lacks_behaviour
 from spikelet.training.channels import Channels, pick_channels
 from spikelet.training.compiling import as_recording
@@ -101,6 +102,7 @@ def compare(
     if task == "clusters" and not decoders:
         raise lacks_behaviour(recording)
     check_data(recording, task, seed)
+    target_named(cpu)  # a slip should not wait for minutes of fitting
     refuse_one_trial(recording, task)
     candidates = [one for one in _candidates(recording, task) if not decoders or one.decoder in decoders]
     if others := set(decoders or ()) - {one.decoder for one in candidates}:

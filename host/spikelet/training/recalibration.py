@@ -1,6 +1,6 @@
 """Bringing yesterday's model up to date from about a minute of today's rates."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,8 @@ def recalibrate(
     Where `data` has the model's targets or labels, refit it too, with the old weights as the prior.
     What changed is in the new model's `facts["recalibration"]`.
     """
-    if "channel_mean" not in model.arrays:
+    recorded = (model.arrays.get(f"channel_{field.name}", np.zeros(0)) for field in fields(Baseline))
+    if any(array.shape[:1] != (model.format.channels,) for array in recorded):
         raise ModelError(
             "This model has no record of its channels. Make it with `train` or `spikelet.compile`."
         )

@@ -92,8 +92,8 @@ class Experiment:
             history = 10 if isinstance(step, Kalman) else getattr(step, "history", 1)
             if history is None and targets is not None and isinstance(step, Regressor):
                 history = usual_history(self.recording.rates, targets)
-            frames += max(0, history - 1 + getattr(step, "lag", 0) + round(3 * getattr(step, "bins", 0)))
-        return min(frames, len(self.recording) // 10)
+            frames += max(0, history - 1 + getattr(step, "lag", 0) + 3 * getattr(step, "bins", 0))
+        return int(min(frames, len(self.recording) // 10))
 
 
 @dataclass(frozen=True)
