@@ -8,7 +8,7 @@ import numpy as np
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler import Model, series
 from spikelet.compiler.graph import NO_CLASS, Window
-from spikelet.compiler.probes import LayerError, Probe
+from spikelet.compiler.probes import LayerError, Probe, layer_errors
 from spikelet.compiler.program import MAX_LAYERS
 from spikelet.decoders.base import known
 from spikelet.errors import DataError
@@ -79,7 +79,7 @@ def assess(model: Model, data: Recording | Array) -> Assessment:
         verification=found,
         score=_score(found, recording, fixed, ready),
         held_out=_held_out(model),
-        layers=_layers(model, recording),
+        layers=_layers(model, recording, age),
         channels=survey_channels(model, whole.rates, windows),
         costs={cpu: cost_on(cpu, model, recording) for cpu in CPUS},
         console_cycles=console_cycles(model, recording),
@@ -122,12 +122,13 @@ def _held_out(model: Model) -> HeldOut | None:
     )
 
 
-def _layers(model: Model, recording: Recording) -> list[LayerError]:
+def _layers(model: Model, recording: Recording, age: Ints) -> list[LayerError]:
     """The inputs, and then each layer."""
     at_inputs = Probe(len(model.graph.stages()), 0, model.interface.inputs)
-    (inputs,) = replace(model, probes=(at_inputs,)).layer_errors(recording)
-    inputs = replace(inputs, name="inputs", saturated=int(model.interface.quantize(recording.rates)[1].sum()))
+    integers, clipped = model.interface.quantize(recording.rates)
+    (inputs,) = layer_errors(model.graph, model.program, (at_inputs,), recording.rates, integers, age)
     try:
-        return [inputs, *replace(model, probes=model.probes[:MAX_LAYERS]).layer_errors(recording)]
-    except (ValueError, IndexError):  # loading does not check probes, since decoding has no use for them
-        return [inputs]
+        layers = model.layer_errors(recording) if len(model.probes) <= MAX_LAYERS else []
+    except (ValueError, IndexError):  # probes that are each inside the model can still be out of order
+        layers = []
+    return [replace(inputs, name="inputs", saturated=int(clipped.sum())), *layers]
