@@ -40,6 +40,8 @@ def compile_graph(
     """
     if bits not in ("auto", 8, 16):
         raise ModelError(f"Bits must be auto, 8 or 16, not {bits!r}.")
+    if not graph.operations:
+        raise ModelError("The decoder's graph has no operations.")
     first, *rest = graph.operations
     if isinstance(first, real.Window) and calibration.bin_s:
         windows = replace(
@@ -67,7 +69,7 @@ def compile_graph(
         for index in np.argsort(compiler.weight_counts)[::-1]:
             if floor[index] == 8:
                 narrower, precise = compiler.build([*model.bits[:index], 8, *model.bits[index + 1 :]])
-                if not precise.shortfall:
+                if precise.has_margin:
                     model, kept = narrower, precise
     return replace(model, facts={"precision": asdict(kept)})
 
@@ -111,8 +113,8 @@ class _Compiler:
 
     def build(self, bits: Sequence[int]) -> tuple[Model, precision.Precision]:
         calibration, stages = self.calibration, self.stages
-        limit, may_centre = limit_before(stages), takes_offsets(stages)
-        inputs, low, high = input_scaling(calibration.rates, calibration.unit, limit, may_centre)
+        limit, linear = limit_before(stages), takes_offsets(stages)
+        inputs, low, high = input_scaling(calibration.rates, calibration.unit, limit, linear)
         quantizer = Quantizer(inputs, input_range(len(inputs.scale), low, high), bits)
         for index, stage in enumerate(stages):
             quantizer.add(stage, self.between[index], self.between[index + 1], stages[index + 1 :])

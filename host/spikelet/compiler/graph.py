@@ -170,6 +170,8 @@ class Graph:
 
     def width(self, channels: int) -> int:
         """The number of outputs for that many inputs, if the operations fit together."""
+        if any(isinstance(stage, History) for stage in self.stages()):
+            raise ModelError("In the decoder, a History must be followed by an Affine.")
         for operation in self.operations:
             channels = _width_after(operation, channels)
         return channels

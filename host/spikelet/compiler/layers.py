@@ -10,7 +10,7 @@ import numpy as np
 
 from spikelet.arrays import Array, Ints
 from spikelet.compiler import series
-from spikelet.compiler.bounds import Cell, Range, require, require_table
+from spikelet.compiler.bounds import MAX_WIDTH, Cell, Range, require, require_table
 from spikelet.compiler.graph import NO_CLASS, ONE
 from spikelet.compiler.series import MAX_LAGS
 
@@ -49,6 +49,11 @@ class Matrix:
     @property
     def bits(self) -> int:
         return 8 if np.abs(self.weights).max() <= 127 else 16
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether a list of the weights that are not zero is faster than any way through them all."""
+        return bool(np.count_nonzero(self.weights) < 0.15 * self.weights.size)
 
     def run(self, values: Array, frames: Frames) -> Array:
         # Floats hold these sums exactly, and multiply many times faster than integers.
@@ -103,6 +108,7 @@ class Delay:
     def bound(self, inputs: Range) -> Range:
         inputs.require_cell(Cell.I16)
         require(2 <= self.length <= MAX_LAGS, f"there are 2 to {MAX_LAGS} lags")
+        require(self.length * len(inputs) <= MAX_WIDTH, f"a history has at most {MAX_WIDTH} values")
         inputs.require_within(self.fill, "a history's first values")
         return Range(np.tile(inputs.low, self.length), np.tile(inputs.high, self.length), Cell.I16)
 

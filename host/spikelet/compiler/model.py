@@ -59,6 +59,8 @@ class Model:
         ]
         require(len(choices) == (0 if self.classes is None else 2), "only a classifier has classes")
         require(all(step.classes.max() < len(self.classes or ()) for step in choices), "classes have names")
+        for probe in self.probes:
+            probe.check(self.graph, program)
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":
@@ -162,9 +164,7 @@ class Model:
             "outputs": list(self.output_names),
             "classes": self.classes and list(self.classes),
             "bits": list(self.bits),
-            "weights": sum(
-                step.weights.size for step in self.program.layers if isinstance(step, layers.Matrix)
-            ),
+            "weights": self.program.weights,
         }
 
     def _settings(self, tuning: Tunings, frames: int) -> Ints:

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikelet.arrays import Array, Floats
+from spikelet.compiler.graph import NO_CLASS
 
 MIN_ERROR_DB = 35.0
 MAX_R2_CHANGE = 0.002
 MIN_SAME_CLASS = 0.99
 FRAMES_TO_JUDGE_CLASSES = 1000  # fewer cannot show that 8 bits keep 99 in 100 answers
+_CONFIDENCE_ERROR = 0.02
+_MARGIN = 0.7  # of the error that the budget allows
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,15 @@ class Precision:
             return f"R² moves by {self.r2_change:+.4f}, where {MAX_R2_CHANGE} is allowed"
         return None
 
+    @property
+    def has_margin(self) -> bool:
+        """Whether the budget is kept with enough to spare that other frames will keep it too."""
+        return (
+            (self.same_class is None or 1 - self.same_class <= _MARGIN * (1 - MIN_SAME_CLASS))
+            and (self.error_db is None or self.error_db >= MIN_ERROR_DB - 10 * np.log10(_MARGIN))
+            and abs(self.r2_change or 0) <= _MARGIN * MAX_R2_CHANGE
+        )
+
 
 def error_db(reference: Floats, fixed: Floats) -> Floats:
     """Each column's signal against its error. A constant column is measured by its size."""
@@ -45,7 +57,10 @@ def error_db(reference: Floats, fixed: Floats) -> Floats:
 
 def measure(reference: Floats, fixed: Floats, classifies: bool, targets: Array | None = None) -> Precision:
     if classifies:
-        return Precision(same_class=float(np.mean(reference[:, 0] == fixed[:, 0])))
+        # A confidence that sits on the threshold for answering falls to either side by chance.
+        one_is_none = (reference[:, 0] == NO_CLASS) != (fixed[:, 0] == NO_CLASS)
+        on_threshold = one_is_none & (np.abs(reference[:, 1] - fixed[:, 1]) < _CONFIDENCE_ERROR)
+        return Precision(same_class=float(np.mean((reference[:, 0] == fixed[:, 0]) | on_threshold)))
     return Precision(
         float(error_db(reference, fixed).min()),
         float(np.abs(fixed - reference).max()),

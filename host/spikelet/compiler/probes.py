@@ -6,6 +6,7 @@ import numpy as np
 
 from spikelet.arrays import Array, Ints
 from spikelet.compiler import graph as real
+from spikelet.compiler.bounds import require
 from spikelet.compiler.interface import Scaling
 from spikelet.compiler.layers import Frames
 from spikelet.compiler.precision import MIN_ERROR_DB
@@ -19,6 +20,15 @@ class Probe:
     stages_left: int
     layers_done: int
     scaling: Scaling
+
+    def check(self, graph: real.Graph, program: Program) -> None:
+        stages = graph.stages()
+        inside = 0 <= self.stages_left <= len(stages) and 0 < self.layers_done <= len(program.layers)
+        require(inside, "each probe is inside the model")
+        done = stages[: len(stages) - self.stages_left]
+        operations = [part for stage in done for part in (stage if isinstance(stage, tuple) else [stage])]
+        widths = real.Graph(*operations).width(program.channels), len(program.ranges[self.layers_done])
+        require(set(widths) == {len(self.scaling.scale)}, "each probe has a scale for each value")
 
 
 @dataclass(frozen=True)

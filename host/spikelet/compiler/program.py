@@ -9,7 +9,7 @@ import numpy as np
 from spikelet.arrays import Array, Bools, Ints
 from spikelet.compiler import series, shaping
 from spikelet.compiler.bounds import Cell, Range, input_range, require, require_table
-from spikelet.compiler.layers import Choose, Delay, Frames, Layer, Matrix, Taps
+from spikelet.compiler.layers import Choose, Delay, Feedback, Frames, Layer, Matrix, Taps
 from spikelet.recordings.recording import MAX_CHANNELS
 from spikelet_wire.tuning import NEUTRAL
 
@@ -56,6 +56,16 @@ class Program:
     @property
     def classifies(self) -> bool:
         return isinstance(self.layers[-1], Choose)
+
+    @property
+    def weights(self) -> int:
+        """How many a kernel stores, which leaves out the zeros of a sparse matrix."""
+        matrices = (layer.matrix if isinstance(layer, Feedback) else layer for layer in self.layers)
+        return sum(
+            int(np.count_nonzero(matrix.weights)) if matrix.is_sparse else matrix.weights.size
+            for matrix in matrices
+            if isinstance(matrix, Matrix)
+        )
 
     @property
     def outputs(self) -> int:

@@ -285,8 +285,9 @@ class Quantizer:
         scale = float(self._finest_scale(zero, _SCORE_LIMIT).max())
         self._round_sums(self._sums, np.full(len(zero), scale), zero, zero.astype(np.int64))
         shift = int(np.clip(np.floor(np.log2(_ODDS_STEP / scale)), 0, 31))
-        steps = np.arange(min(_ODDS_REACH / (scale * 2**shift), _TABLE_STEPS))
-        odds = np.rint(layers.EVEN_ODDS * np.exp(-steps * scale * 2**shift)).astype(np.int64)
+        steps = np.arange(min(_ODDS_REACH / (scale * 2**shift), _TABLE_STEPS - 1))
+        gaps = np.where(steps > 0, (steps + 0.5) * 2**shift - 0.5, 0)  # the middle of what each entry serves
+        odds = np.rint(layers.EVEN_ODDS * np.exp(-gaps * scale)).astype(np.int64)
         reject = int(np.clip(round(choose.reject * layers.CERTAIN), 0, layers.CERTAIN))
         self._append(layers.Choose(choose.classes.astype(np.int64), odds, shift, reject, choose.warmup))
         self.scaling = CHOICE

@@ -30,13 +30,18 @@ def centre_and_reach(values: Array, may_centre: bool) -> tuple[Floats, Floats]:
     return centre, np.where(reach > 0, reach, reach.max() or 1.0)
 
 
-def input_scaling(rates: Array, unit: Unit | None, limit: int, may_centre: bool) -> tuple[Scaling, int, int]:
-    """The scaling of a model's input, with the least and the greatest integer that it takes."""
+def input_scaling(rates: Array, unit: Unit | None, limit: int, linear: bool) -> tuple[Scaling, int, int]:
+    """The scaling of a model's input, with the least and the greatest integer that it takes.
+
+    `linear` tells whether the first stage is.
+    """
     if unit == "counts":
         bits = int(INPUT_HEADROOM * float(rates.max())).bit_length()
         if bits <= 15:
-            return Scaling.identity(rates.shape[1]), 0, 255 if bits <= 8 else max(limit, (1 << bits) - 1)
-    centre, reach = centre_and_reach(rates, may_centre and unit is None)
+            # A sum loses nothing by a wide range, but a function's table would be spread thin over it.
+            high = 255 if bits <= 8 else max(limit * linear, (1 << bits) - 1)
+            return Scaling.identity(rates.shape[1]), 0, high
+    centre, reach = centre_and_reach(rates, linear and unit is None)
     if unit == "hz":
         # A channel that was nearly silent in calibration can still fire as the others do.
         reach = np.maximum(reach, np.median(reach))

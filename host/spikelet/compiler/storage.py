@@ -21,7 +21,7 @@ from spikelet.errors import ModelError
 from spikelet.files import PathLike, replacing
 
 FORMAT_VERSION = 1
-MAX_BYTES = 512 << 20  # unpacked
+MAX_BYTES = 256 << 20  # unpacked
 MAX_INDEX_BYTES = 16 << 20
 
 _INDEX = "model.json"
@@ -94,6 +94,8 @@ def from_json(text: bytes, kind: type[T]) -> T:
 
 def _encode(value: Any, store: Store) -> Any:
     if isinstance(value, np.ndarray):
+        if value.dtype.str not in _DTYPES:
+            raise ModelError(f"A model cannot hold an array of {value.dtype}.")
         return {"dtype": value.dtype.str, "shape": value.shape, "data": store(value.tobytes())}
     if dataclasses.is_dataclass(value):
         fields = {
@@ -115,10 +117,10 @@ def _decode(value: Any, kind: Any, fetch: Fetch) -> Any:
         return _decode(value, next((option for option in arguments if _fits(value, option)), None), fetch)
     if not _fits(value, kind):
         raise TypeError(f"unexpected {type(value).__name__}")
-    if dataclasses.is_dataclass(kind):
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         hints = _hints(kind)
         fields = {name: _decode(item, hints[name], fetch) for name, item in value.items() if name != "type"}
-        return kind(**fields)  # type: ignore[operator]
+        return kind(**fields)
     if origin is tuple:
         return tuple(_decode(item, arguments[0], fetch) for item in value)
     if origin in (dict, Mapping):

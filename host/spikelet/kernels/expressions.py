@@ -99,6 +99,13 @@ class Memory(Expression):
 
 
 @dataclass(frozen=True)
+class Unsigned(Expression):
+    """A cell read without its sign."""
+
+    memory: Memory
+
+
+@dataclass(frozen=True)
 class Condition:
     relation: Relation
     left: Expression

@@ -7,6 +7,7 @@ import numpy as np
 
 from spikelet.compiler.bounds import Cell
 from spikelet.compiler.program import Program
+from spikelet.errors import ModelError
 from spikelet.kernels.arena import offset_of
 from spikelet.kernels.code import Code
 from spikelet.kernels.expressions import CONTROL
@@ -14,11 +15,13 @@ from spikelet.kernels.framing import Framing
 from spikelet.kernels.lowering import lower_restart, lower_step
 from spikelet.kernels.thumb.assembler import Assembly
 from spikelet.kernels.thumb.schedule import Thumb
-from spikelet.kernels.viper import Viper
+from spikelet.kernels.viper.schedule import Viper
 from spikelet_wire import frames, tables
 from spikelet_wire.tuning import NEUTRAL
 
 Backend = Literal["thumb1", "thumb2", "viper", "viper64"]
+
+MAX_WEIGHTS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class Kernel:
 
 
 def generate(program: Program, backend: Backend) -> Kernel:
+    if program.weights > MAX_WEIGHTS:
+        raise ModelError(
+            f"The model has {program.weights:,} weights, and no board holds more than {MAX_WEIGHTS:,}. "
+            "Train with less history, fewer units or --features pca."
+        )
     if backend.startswith("viper"):
         code: Code = (viper := Viper(word_bits=64 if backend == "viper64" else 32))
         layout = _lower(code, program)

@@ -15,7 +15,6 @@ from spikelet.kernels.shaping import OUTPUTS, lower_shaping
 from spikelet_wire import tables
 
 _SATURATED = CONTROL[tables.SATURATED]
-_SPARSE = 0.15  # below this share of weights, a list of those that are not zero is faster than any schedule
 
 
 def lower_step(code: Code, program: Program, inputs: Vector) -> None:
@@ -120,15 +119,11 @@ def _matrix(
         base = target.after(after.fill.shape[1])
     else:
         target, base = code.arena.buffer(rows, Cell.I32), code.arena.constant(matrix.bias, Cell.I32)
-    if _is_sparse(matrix):
+    if matrix.is_sparse:
         _sparse_product(code, matrix, inputs.vector, base, target)
     else:
         code.multiply(matrix, inputs, base, target)
     return target
-
-
-def _is_sparse(matrix: layers.Matrix) -> bool:
-    return bool(np.count_nonzero(matrix.weights) < _SPARSE * matrix.weights.size)
 
 
 def _can_be_left_to(
@@ -136,8 +131,8 @@ def _can_be_left_to(
 ) -> bool:
     """Whether this is a plain ReLU between two matrices, which the second can apply as it reads."""
     plain = rescale.low == 0 and rescale.flat_low and not rescale.bias.any() and not np.ptp(rescale.shift)
-    between = isinstance(before, layers.Matrix | layers.Taps) and isinstance(matrix, layers.Matrix)
-    return plain and between and not _is_sparse(matrix) and code.rectifies_inputs(matrix)  # type: ignore[arg-type]
+    takes_it = isinstance(matrix, layers.Matrix) and not matrix.is_sparse and code.rectifies_inputs(matrix)
+    return plain and takes_it and isinstance(before, layers.Matrix | layers.Taps)
 
 
 def _cap(code: Code, rescale: layers.Rescale, sums: Vector) -> int:

@@ -105,7 +105,7 @@ class Statements(Code):
             self._evaluate(value, register)
         elif isinstance(value, Binary) and value.operator == "+" and value.left == target:
             self.asm("add", register, self._evaluate(value.right))
-        else:
+        elif not (isinstance(value, int) and self.asm.attempt("movw", register, value)):
             self.asm("mov", register, self._evaluate(value))
         self._release(*self._scratch)
 

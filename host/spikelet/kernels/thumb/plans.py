@@ -8,13 +8,11 @@ from dataclasses import dataclass
 
 from spikelet.compiler.bounds import Cell
 from spikelet.compiler.layers import Matrix
-from spikelet.kernels.arena import PADDING
+from spikelet.kernels.pairs import segment_length
 from spikelet.kernels.thumb import immediates
 from spikelet.kernels.thumb.scan import MAX_SUMS, SPARE
 from spikelet.kernels.thumb.tiles import Style
 
-_MAX_SEGMENT = 256  # inputs; so many counts of one cannot overflow a packed half
-_SEGMENT_COUNTS = 150  # on average, which leaves room for bursts below the guard's 258
 _MAX_IMMEDIATES = 2048  # weights; each takes three times the RAM in code that it does in a table
 _MIN_PACKED = 5  # outputs; with fewer, the second scan would be slower than a plain loop
 _MAX_SPLIT_SUMS_THUMB_1 = 8
@@ -34,7 +32,7 @@ def choose_plan(matrix: Matrix, cell: Cell, dsp: bool) -> Plan:
     def cycles(plan: Plan) -> float:
         row, ends = _row_and_ends(plan, cell, dsp)
         per_row = 2 if plan.style is Style.DUAL else 1
-        busy = 1 - matrix.zeros**per_row
+        busy = 1 - float(matrix.zeros**per_row)
         each = 5 + busy * (row - (2 if dsp else 1)) if plan.skip_zeros else row + (1 if dsp else 2)
         return -(-outputs // plan.tile) * (inputs / per_row * each + -(-inputs // plan.segment) * ends)
 
@@ -55,11 +53,8 @@ def _plans(matrix: Matrix, cell: Cell, dsp: bool) -> Iterator[Plan]:
             yield from (Plan(Style.DUAL, tile, inputs, skip_zeros) for tile in tiles(MAX_SUMS))
         elif matrix.bits == 8 and cell is Cell.I16 and matrix.weights.size <= _MAX_IMMEDIATES:
             yield from (Plan(None, tile, inputs, skip_zeros) for tile in tiles(immediates.MAX_SUMS))
-    longest = min(_MAX_SEGMENT, int(_SEGMENT_COUNTS / max(matrix.mean, 0.1)) // PADDING * PADDING)
-    if matrix.bits == 8 and cell is Cell.U8 and outputs >= _MIN_PACKED and longest:
-        segment = -(-inputs // -(-inputs // longest))
-        for tile in tiles(2 * MAX_SUMS, multiple=2):
-            yield Plan(Style.PACKED, tile, segment + -segment % PADDING, skip_zeros=True)
+    if outputs >= _MIN_PACKED and (segment := segment_length(matrix, cell)):
+        yield from (Plan(Style.PACKED, tile, segment, True) for tile in tiles(2 * MAX_SUMS, multiple=2))
 
 
 def _row_and_ends(plan: Plan, cell: Cell, dsp: bool) -> tuple[float, float]:
@@ -79,5 +74,5 @@ def _row_and_ends(plan: Plan, cell: Cell, dsp: bool) -> tuple[float, float]:
         case Style.SPLIT:
             return loads(words, 2) + 3 * tile + 1, 30 + 5 * tile
     if dsp:
-        return loads(words, len(SPARE) - words) + words, 50 + 10 * words + 0.55 * plan.segment
+        return loads(words, len(SPARE) - words) + words, 50 + 10 * words
     return loads(words, min(5, len(SPARE) + 1 - words)) + 1.4 * words + 4, 60 + 13 * words

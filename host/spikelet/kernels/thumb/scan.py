@@ -1,18 +1,20 @@
 """The subroutine that multiplies by a tile: it scans the inputs, and keeps the sums in registers.
 
-The caller passes the source, the weights, the base and the target in r0 to r3.
+The caller passes the source, the weights, the base and the target in r0 to r3. For a packed tile on
+Thumb-2 it also passes, in r4, the guard: the sum of the counts. Thumb-1 adds that up as it scans.
 """
 
 from spikelet.compiler.bounds import Cell
-from spikelet.kernels.expressions import ARENA, Variable, Vector
+from spikelet.kernels.expressions import ARENA, Memory, Variable, Vector
 from spikelet.kernels.thumb.assembler import LR, PC, SP, Register
-from spikelet.kernels.thumb.backend import LOW, Statements
+from spikelet.kernels.thumb.backend import LOW, Statements, groups
 from spikelet.kernels.thumb.rows import ROW, SOURCE, VALUE, DspRows, Rows, ThumbOneRows
 from spikelet.kernels.thumb.tiles import Shape, Style
 
 _ARENA = Register(ARENA.number)
 SPARE = (*LOW[3:], *map(Register, range(8, 13)), LR)
 MAX_SUMS = len(SPARE) - 1
+_SCRATCH = tuple(register for register in SPARE if register != _ARENA)
 
 
 class Scan:
@@ -22,18 +24,19 @@ class Scan:
         packed, dsp = shape.style is Style.PACKED, code.asm.dsp
         # Each of these lives in a register that the weights do not need, or else on the stack.
         self._held: dict[str, Register] = {}
-        self._stack = ["source", "table", "base"] * packed + ["target", "arena"]
-        for name in ["guard"] * packed + ["end"] * (packed or shape.rows > shape.unroll):
+        for name in ["guard"] * packed + ["end"]:
             if len(temps) > min(shape.words, 4) + (shape.style is Style.SPLIT) and not dsp:
                 self._held[name] = temps.pop()
-            else:
-                self._stack.append(name)
+        names = ["source", "table", "base"] * packed + ["target"] + ["guard"] * packed + ["arena"]
+        self._stack = [
+            name for name in names + ["end"] * (packed or shape.rows > shape.unroll) if name not in self._held
+        ]
         self._temps = tuple(temp for temp in temps if temp.is_low or dsp)
 
     def write(self) -> None:
         code, asm, shape = self._code, self._asm, self._shape
         asm.comment(f"{shape.style.name.capitalize()} scan of {shape.rows} rows into {shape.outputs} outputs")
-        asm("mov", LOW[4], _ARENA)
+        asm("mov", LOW[5 if "guard" in self._stack else 4], _ARENA)
         asm("push", (*LOW[3 - self._stack.index("target") :][: len(self._stack)], LR))
         asm.may_use_lr = False
         with code.claiming(*self._sums):
@@ -83,12 +86,9 @@ class Scan:
 
     def _packed_scan(self) -> None:
         code, asm = self._code, self._asm
-        if asm.dsp:
-            self._sum_counts()
-        else:
-            asm("movs", VALUE, 0)
-        self._stow("guard", VALUE)
         self._clear()
+        if not asm.dsp:
+            self._stow("guard", VALUE)
         self._loop(self._shape.unroll)
         with (
             code.claiming(self._fetch("guard", VALUE)) as (counts,),
@@ -129,7 +129,7 @@ class Scan:
                 asm("mov", free[-1], total)
                 total = free[-1]
             asm("sxth", low, total)
-            asm.attempt("subs", total, total, low) or asm("sub", total, total, low)
+            asm("subs" if total.is_low else "sub", total, total, low)
             if len(free) > 2 or (len(free) == 2 and total not in free):
                 first, second = free[:2]
                 asm("ldm", base, (first, second))
@@ -146,17 +146,21 @@ class Scan:
                 asm("stm", target, (low, total))
             free = sorted({*free, total} & set(LOW))  # a sum's register is free once it is written
 
-    def _sum_counts(self) -> None:
-        asm, zero, words = self._asm, LOW[3], self._shape.rows // 4
-        asm("movs", zero, 0)
-        for done in range(0, words, len(SPARE) - 1):
-            group = SPARE[1 : 1 + words - done]
-            for index, word in enumerate(group):
-                asm("ldr", word, SOURCE, 4 * (done + index))
-            for index, word in enumerate(group):
-                asm("usada8", VALUE, word, zero, VALUE if done + index else zero)
-
     def _clear(self) -> None:
         self._asm("movs", VALUE, 0)
         for total in self._sums:
             self._asm("mov", total, VALUE)
+
+
+def sum_counts(code: Statements, source: Vector, count: int, total: Memory) -> None:
+    """Thumb-2 adds four counts at a time, once for all the tiles that scan them."""
+    asm, zero, words = code.asm, ROW, -(-count // 4)
+    code.set(Variable(SOURCE.number), source.address)
+    asm("movs", zero, 0)
+    for batch in groups(tuple(range(words)), len(_SCRATCH)):
+        for word, register in zip(batch, _SCRATCH, strict=False):
+            asm("ldr", register, SOURCE, 4 * word)
+        for word, register in zip(batch, _SCRATCH, strict=False):
+            asm("usada8", VALUE, register, zero, VALUE if word else zero)
+    with code.claiming(VALUE) as (value,):
+        code.set(total, value)

@@ -7,12 +7,12 @@ from spikelet.compiler.bounds import Cell
 from spikelet.compiler.layers import Matrix
 from spikelet.kernels.arena import PADDING
 from spikelet.kernels.code import Inputs
-from spikelet.kernels.expressions import Variable, Vector
+from spikelet.kernels.expressions import Expression, Variable, Vector
 from spikelet.kernels.thumb import immediates
 from spikelet.kernels.thumb.assembler import Label, Passes
 from spikelet.kernels.thumb.backend import LOW, Statements
 from spikelet.kernels.thumb.plans import Plan, choose_plan
-from spikelet.kernels.thumb.scan import Scan
+from spikelet.kernels.thumb.scan import Scan, sum_counts
 from spikelet.kernels.thumb.tiles import Shape, Style
 
 _WORDS_OF_ZEROS = 0.3  # the share from which testing four counts at once pays
@@ -30,17 +30,26 @@ class Thumb(Statements):
     def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector, target: Vector) -> None:
         source = inputs.vector
         plan = choose_plan(matrix, source.cell if inputs.shift is None else Cell.I16, self.asm.dsp)
+        tiles = range(0, len(matrix.weights), plan.tile)
+        if plan.style is None:
+            for first in tiles:
+                weights = matrix.weights[first:][: plan.tile]
+                immediates.multiply_tile(
+                    self, weights, inputs, base.after(first), target.after(first), plan.skip_zeros
+                )
+            return
         allowance = _allowance(matrix.weights, plan, self.asm.dsp)
-        for first in range(0, len(matrix.weights), plan.tile):
-            tile, start, end = matrix.weights[first:][: plan.tile], base.after(first), target.after(first)
-            if plan.style is None:
-                immediates.multiply_tile(self, tile, inputs, start, end, plan.skip_zeros)
-                continue
-            for channel in range(0, tile.shape[1], plan.segment):
-                weights = tile[:, channel : channel + plan.segment]
+        guard = [self.arena.buffer(1, Cell.I32)[0]] if plan.style is Style.PACKED and self.asm.dsp else []
+        for channel in range(0, matrix.weights.shape[1], plan.segment):
+            segment, counts = matrix.weights[:, channel:][:, : plan.segment], source.after(channel)
+            if guard:
+                sum_counts(self, counts, segment.shape[1], *guard)
+            for first in tiles:
+                weights = segment[first:][: plan.tile]
                 shape = self._shape(plan.style, plan.skip_zeros, matrix, inputs, weights, allowance)
                 table = self.arena.constant(shape.table(weights), Cell.I32)
-                self._call(shape, source.after(channel), table, end if channel else start, end)
+                vectors = counts, table, (target if channel else base).after(first), target.after(first)
+                self._call(shape, *(vector.address for vector in vectors), *guard)
 
     def _shape(
         self, style: Style, skip_zeros: bool, matrix: Matrix, inputs: Inputs, weights: Ints, allowance: int
@@ -57,15 +66,15 @@ class Thumb(Statements):
         rows += -rows % unroll
         return Shape(style, cell, inputs.signed, outputs, rows, unroll, skip_zeros, skip_words, allowance)
 
-    def _call(self, shape: Shape, *vectors: Vector) -> None:
+    def _call(self, shape: Shape, *arguments: Expression) -> None:
         if shape not in self._scans:
             with self.diverted(self.subroutines), self.asm.counted(calls := Passes(0)):
                 self._scans[shape] = self.asm.place(), calls
                 Scan(self, shape).write()
         label, calls = self._scans[shape]
         calls.times += 1
-        for register, vector in zip(LOW, vectors, strict=False):
-            self.set(Variable(register.number), vector.address)
+        for register, argument in zip(LOW, arguments, strict=False):
+            self.set(Variable(register.number), argument)
         self.asm.call(label)
 
 

@@ -1,34 +1,33 @@
-"""The back end for any CPU that MicroPython compiles viper for."""
+"""Statements as viper source. Variables are locals."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from spikelet.arrays import Ints
 from spikelet.compiler.bounds import Cell
-from spikelet.compiler.layers import Matrix
-from spikelet.kernels.code import Code, Inputs
+from spikelet.kernels.code import Code
 from spikelet.kernels.expressions import (
     ARENA,
     Binary,
     Condition,
     Memory,
     Rectified,
+    Unsigned,
     Value,
     Variable,
-    Vector,
     split_offset,
 )
 
 _FIRST_COLD = 100
-_TILE = 32  # outputs at a time: as far as one instruction's offset reaches on Thumb-1
+# One Thumb-1 instruction reaches this far, and mpy-cross 1.29 miscompiles large indices for RISC-V.
+MAX_INDEX = 32
 
 
-class Viper(Code):
-    """Loops stay loops, so that the code fits an ESP32's executable RAM whatever the model's size."""
+class Statements(Code):
+    """All of the back end but the matrix product."""
 
     def __init__(self, word_bits: int = 32) -> None:
         super().__init__()
-        self.unroll, self.unroll_whole = 2, 4
+        self.unroll, self.unroll_whole = 4, 8
         self._word_bits = word_bits
         self._in_use = {ARENA.number}
         self._depth = 1
@@ -84,53 +83,6 @@ class Viper(Code):
     def comment(self, text: str) -> None:
         self._line(f"# {text}")
 
-    def rectifies_inputs(self, matrix: Matrix) -> bool:
-        return True
-
-    def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector, target: Vector) -> None:
-        """Skips zero inputs, and unrolls over a tile of outputs whose sums are locals.
-
-        Viper loads unsigned, so weights are stored plus an offset, which the sum of the inputs takes out.
-        """
-        outputs = len(matrix.weights)
-        size = -(-outputs // -(-outputs // _TILE))
-        for first, count, width in (0, outputs // size, size), (outputs - outputs % size, 1, outputs % size):
-            if width:
-                tiles = matrix.weights[first : first + count * width].reshape(count, width, -1)
-                self._multiply_tiles(tiles, matrix.bits, inputs, base.after(first), target.after(first))
-
-    def _multiply_tiles(self, tiles: Ints, bits: int, inputs: Inputs, base: Vector, target: Vector) -> None:
-        (count, width, length), source = tiles.shape, inputs.vector
-        table = self.arena.constant(
-            tiles.swapaxes(1, 2) + (1 << bits - 1), Cell.U8 if bits == 8 else Cell.I16
-        )
-        with (
-            self.variables(3) as (value, row, at),
-            self.holding(0, source[length].address, 0, cold=True) as (done, end, total),
-            self.variables(width, cold=True) as sums,
-        ):
-            self.set(row, table.address)
-            with self.repeat(done.differs(4 * count * width)):
-                self.set(at, base.address + done)
-                for index, partial in enumerate(sums):
-                    self.set(partial, Vector(Cell.I32, at)[index])
-                self.set(at, source.address)
-                self.set(total, 0)
-                with self.repeat(at.differs(end)):
-                    self.set(value, Memory(source.cell, at) >> (inputs.shift or 0))
-                    with self.when(value.differs(0) if inputs.shift is None else value > 0):
-                        self.set(total, total + value)
-                        for index, partial in enumerate(sums):
-                            weight = self._cell(Vector(table.cell, row)[index])
-                            self._line(f"{self._spell(partial)} += {weight} * {self._spell(value)}")
-                    self.set(at, at + source.cell.size)
-                    self.set(row, row + width * table.cell.size)
-                self.set(value, total << bits - 1)
-                self.set(at, target.address + done)
-                for index, partial in enumerate(sums):
-                    self.set(Vector(Cell.I32, at)[index], partial - value)
-                self.set(done, done + 4 * width)
-
     def _line(self, text: str) -> None:
         self._lines.append("    " * self._depth + text)
 
@@ -142,23 +94,27 @@ class Viper(Code):
         self._depth -= 1
 
     def _test(self, condition: Condition) -> str:
-        left = self._spell(condition.left)
-        if condition.right == 0 and condition.relation in ("==", "!="):
-            return left if condition.relation == "!=" else f"not {left}"
-        return f"{left} {condition.relation} {self._spell(condition.right)}"
+        if condition.relation in ("==", "!="):  # a comparison would first be made into a bool
+            difference = self._spell(condition.left - condition.right, bare=True)
+            return difference if condition.relation == "!=" else f"not {difference}"
+        return f"{self._spell(condition.left)} {condition.relation} {self._spell(condition.right)}"
 
     def _cell(self, memory: Memory) -> str:
         size = memory.cell.size
         pointer, offset = split_offset(memory.address)
+        if not 0 <= offset < MAX_INDEX * size:
+            pointer, offset = memory.address, 0
         return f"ptr{8 * size}({self._spell(pointer, bare=True)})[{offset // size}]"
 
     def _spell(self, value: Value, bare: bool = False) -> str:
         match value:
             case int():
-                # A literal past 30 bits is an object.
-                return str(value) if abs(value) < 1 << 30 else f"int({value})"
+                # A literal past 30 bits would be an object.
+                return str(value) if abs(value) < 1 << 30 else f"(int({value >> 2}) << 2 | {value & 3})"
             case Variable():
                 return "arena" if value == ARENA else f"v{value.number}"
+            case Unsigned(memory):
+                return self._cell(memory)
             case Memory(cell=Cell.I16):
                 text = f"({self._cell(value)} ^ 0x8000) - 0x8000"
             case Memory(cell=Cell.I32) if self._word_bits > 32:

@@ -1,0 +1,1 @@
+"""The back end for any CPU that MicroPython compiles viper for."""

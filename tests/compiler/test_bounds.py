@@ -1,0 +1,89 @@
+"""The overflow proof refuses every program that could wrap, and what it admits never does."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from programs import random_frames, random_program
+from spikelet.compiler import series
+from spikelet.compiler.layers import Choose, Delay, Feedback, Frames, Lookup, Matrix, Product, Rescale, Taps
+from spikelet.compiler.program import Program
+from spikelet.errors import ModelError
+
+ONE_OUTPUT = np.array([1 << 14])
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+def narrow(count=1, bias=0, limit=32767):
+    return Rescale(np.full(count, bias), np.zeros(count, np.int64), -limit, limit)
+
+
+def on_bytes(channels, *layers):
+    return Program(channels, 0, 255, layers, ONE_OUTPUT)
+
+
+def test_the_last_sum_that_fits_is_admitted_and_the_next_is_not():
+    weights = np.full((1, 257), 32767)
+    room = 2**31 - 1 - 257 * 255 * 32767
+    assert on_bytes(257, Matrix(weights, ints(room)), narrow()).ranges[1].high == [2**31 - 1]
+    with pytest.raises(ModelError, match="wraps its 32 bits"):
+        on_bytes(257, Matrix(weights, ints(room + 1)), narrow())
+
+
+HALF = Matrix(np.full((2, 200), 32767), ints(0, 0))  # each sum fills most of 31 bits
+PASS = Matrix(ints([1] * 200), ints(0))
+
+
+@pytest.mark.parametrize(
+    ("layers", "claim"),
+    [
+        ((HALF, Taps(ints([0], [0])), narrow()), "wraps"),
+        ((replace(HALF, weights=HALF.weights[:1], bias=ints(0)), narrow(bias=2**30)), "wraps"),
+        ((replace(PASS, weights=ints([66413] * 200)), narrow()), "weights lie between"),
+        ((replace(PASS, weights=PASS.weights.astype(float)), narrow()), "weights are integers"),
+        ((replace(PASS, weights=ints([1] * 199)), narrow()), "shape"),
+        ((PASS, narrow(limit=40000)), "wraps its 16 bits"),
+        ((PASS, replace(narrow(), shift=ints(32))), "shifts"),
+        ((PASS,), "integer width"),
+        ((PASS, narrow(), Lookup(ints(0, 1, 2), 0, 14)), "covers its input"),
+        ((Lookup(np.arange(256), 0, 0), PASS, narrow()), "covers its input"),
+        ((Product(ints(200), ints(0)), narrow()), "factors"),
+        (
+            (PASS, narrow(limit=9), Delay(2, ints(10)), Matrix(ints([1, 1]), ints(0)), narrow()),
+            "first values",
+        ),
+        ((PASS, narrow(), Delay(2, ints(0))), "history has a matrix"),
+        ((PASS, narrow(), Feedback(Matrix(ints([32767, 32767]), ints(2**18)), narrow(), ints(0))), "wraps"),
+        ((replace(HALF, weights=HALF.weights * [[1], [-1]]), Choose(ints(0, 1), ints(4096), 0)), "gap"),
+        ((HALF, Choose(ints(0, 1), ints(0), 0)), "even odds"),  # or the confidence would divide by zero
+    ],
+)
+def test_an_unsafe_program_cannot_be_made(layers, claim):
+    with pytest.raises(ModelError, match=claim):
+        on_bytes(200, *layers)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(seed=st.integers(0, 2**32))
+def test_every_layer_stays_within_its_proved_range(seed):
+    program = random_program(seed)
+    inputs, restarts = random_frames(program, seed)
+    frames = Frames(series.ages(len(inputs), restarts), np.zeros(len(inputs), np.int64))
+    values = np.clip(inputs, program.low, program.high)
+    for layer, proved in zip(program.layers, program.ranges[1:], strict=True):
+        values = layer.run(values, frames)
+        assert ((proved.low <= values) & (values <= proved.high)).all()
+
+
+def test_halves_round_up_on_both_sides_of_zero():
+    halve = Rescale(ints(1), ints(1), -9, 9)
+    program = Program(1, -256, 255, (Matrix(ints([1]), ints(0)), halve), ONE_OUTPUT)
+    outputs, saturated = program.run(ints([-3], [-1], [1], [3], [20], [300]))
+    assert outputs.ravel().tolist() == [-1, 0, 1, 2, 9, 9]
+    assert saturated.tolist() == [0, 0, 0, 0, 1, 2]

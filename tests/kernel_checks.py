@@ -1,0 +1,94 @@
+"""What any kernel must do, wherever it runs: a script of calls, and the results that the interpreter gives."""
+
+import struct
+
+import numpy as np
+
+from programs import random_frames, random_program, random_settings
+from spikelet.board.packing import pack_rates
+from spikelet.kernels import generate
+from spikelet_wire import frames, tables
+from spikelet_wire.tuning import NEUTRAL
+
+TICKET = frames.TICKET_MASK - 3  # about to wrap
+
+
+class Trial:
+    """A random program. Its frames go through `step`, and then again as wire bytes.
+
+    Each of `calls` is (offset, bytes to put there, request, offset, bytes to find there afterwards).
+    """
+
+    def __init__(self, seed, backend, program=None):
+        self.program = program = program or random_program(seed)
+        self.kernel = generate(program, backend)
+        layout, settings = self.kernel.layout, random_settings(seed)
+        inputs, restarts = random_frames(program, seed)
+        restarts[0] = True
+        results = list(zip(inputs, restarts, *program.run(inputs, restarts, settings), strict=True))
+        self.calls = [
+            (4 * tables.TUNED, struct.pack("<5i", settings != NEUTRAL, *settings), tables.RESTART, 0, b""),
+            (4 * tables.TICKET, struct.pack("<i", TICKET), 0, 0, b""),
+        ]
+        for frame, restart, outputs, saturated in results:
+            self.calls += [(0, b"", tables.RESTART, 0, b"")] * int(restart)
+            control = np.array([saturated, settings != NEUTRAL, *settings, *outputs], "<i4").tobytes()
+            self.calls.append((layout.inputs, frame.tobytes(), tables.STEP, 4 * tables.SATURATED, control))
+        ticket = TICKET
+        for frame, restart, outputs, saturated in results:
+            kind, payload = pack_rates(frame)
+            sent = frames.encode(kind | frames.RESTART * int(restart), payload, ticket).rstrip(frames.FILLER)
+            packed = b"".join(frames.septets(int(output), frames.OUTPUT_SEPTETS) for output in outputs)
+            answer = frames.encode(
+                frames.ANSWER, packed + frames.septets(min(int(saturated), 127), 1), ticket
+            )
+            for start in range(0, len(sent), frames.PACKET_BYTES):
+                packet = sent[start:][: frames.PACKET_BYTES]
+                ends = start + len(packet) == len(sent)
+                self.calls.append((layout.packets, packet, len(packet), layout.answer, answer * ends))
+            ticket = frames.following(ticket)
+
+    @property
+    def expected(self):
+        return [call[-1] for call in self.calls]
+
+    def run(self, write, call, read):
+        found = []
+        for offset, data, request, place, expected in self.calls:
+            write(offset, data)
+            call(request, self.kernel.layout.packets)
+            found.append(bytes(read(place, len(expected))))
+        return found
+
+    @property
+    def files(self):
+        """For `SCRIPT`, beside the kernel."""
+        records = [
+            struct.pack("<5i", a, len(data), b, c, len(out)) + data for a, data, b, c, out in self.calls
+        ]
+        return {
+            "arena": self.kernel.arena,
+            "calls": struct.pack("<i", self.kernel.layout.packets) + b"".join(records),
+        }
+
+
+SCRIPT = """
+def run():
+    import binascii, os, struct, sys, uctypes
+    from kernel import kernel
+    del sys.modules["kernel"]
+    arena = bytearray(os.stat("arena")[6])
+    open("arena", "rb").readinto(arena)
+    calls = open("calls", "rb")
+    packets = struct.unpack("<i", calls.read(4))[0]
+    while record := calls.read(20):
+        offset, size, request, place, length = struct.unpack("<5i", record)
+        arena[offset : offset + size] = calls.read(size)
+        kernel(uctypes.addressof(arena), request, packets)
+        print(binascii.hexlify(arena[place : place + length]).decode())
+run()
+"""
+
+
+def parse(printed):
+    return [bytes.fromhex(line) for line in printed.splitlines()]
