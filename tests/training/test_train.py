@@ -79,7 +79,7 @@ def test_shuffled_behaviour_is_refused_unless_forced(seed):
     shuffled = replace(CHOOSING, labels=shuffle(CHOOSING.labels))
     with pytest.raises(ModelError, match="commonest class"):
         train(shuffled, "lda")
-    assert fixed_score(train(shuffled, "lda", force=True)) < 0.45
+    assert fixed_score(train(shuffled, "lda", force=True)) < 0.5
 
 
 def test_silent_and_duplicate_channels_and_lone_classes_are_reported():

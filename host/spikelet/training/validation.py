@@ -15,6 +15,7 @@ from spikelet.decoders import Kalman, Lagged
 from spikelet.decoders.base import Estimator, Regressor, fit_given, known
 from spikelet.decoders.foreign import graph_of, steps_of
 from spikelet.decoders.ridge import usual_history
+from spikelet.errors import DataError
 from spikelet.evaluation import scores
 from spikelet.recordings import Recording
 from spikelet.training.compiling import classes_of
@@ -38,7 +39,9 @@ class Experiment:
 
     def fit(self, frames: Ints | slice) -> Any:
         """A copy of the estimator, of which every step has seen only these frames."""
-        part, index = self.recording[frames], np.arange(len(self.recording))[frames]
+        index = np.arange(len(self.recording))[frames]
+        unbroken = index[-1] - index[0] == len(index) - 1
+        part = self.recording[slice(index[0], index[-1] + 1) if unbroken else index]  # a slice is no copy
         restarts = self.recording.restarts[frames] | (np.diff(index, prepend=-2) != 1)
         values, wanted = part.rates, {"targets": part.targets, "labels": part.labels}.get(self.task)
         if self.dropped:
@@ -75,6 +78,8 @@ class Experiment:
     def hold_out(self, held: Bools) -> "Fold":
         """The model is run through the whole recording, from rest, as a board would run it."""
         frames = training_frames(held, self.recording.restarts, self._memory)
+        if not len(frames):
+            raise DataError("Too few frames are left to fit on. Hold out a smaller share.")
         fitted = self.fit(frames)
         model = self.compile(fitted, held)
         real, fixed = (model.run(self.recording, fixed).values[held] for fixed in (False, True))
