@@ -4,6 +4,7 @@ This file only finds and checks a slot: a numbered folder with a runtime, a kern
 slot that has a manifest is the live one, so writing the manifest switches everything at once.
 """
 
+import gc
 import json
 import os
 import sys
@@ -77,6 +78,7 @@ def open_slot(folder: str, manifest: str) -> "Decoder":
     for module in list(sys.modules):
         if module.startswith(HOME + ".") or module.startswith("spikelet_wire"):
             del sys.modules[module]
+    gc.collect()  # so that the runtime lies low in the heap, and leaves one stretch for the arena
     globals()["__path__"] = folder
     sys.path.insert(0, folder)
     try:
@@ -85,6 +87,7 @@ def open_slot(folder: str, manifest: str) -> "Decoder":
         raise NoDecoder("it was built for other firmware")  # noqa: B904
     finally:
         sys.path.pop(0)
+    gc.collect()
     return Decoder(folder)
 
 

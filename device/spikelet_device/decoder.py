@@ -83,7 +83,8 @@ class Decoder:
         if len(rates) != self.channels:
             raise ValueError(f"the decoder takes {self.channels} channels, not {len(rates)}")
         counts = self._quantize(rates) if self._scaled else rates
-        inputs, least, greatest, clamped = self.inputs, self._least, self._greatest, 0
+        inputs, least, greatest = self.inputs, self._least, self._greatest  # four would make a tuple
+        clamped = 0
         for channel in range(len(counts)):
             count = counts[channel]
             if not least <= count <= greatest:

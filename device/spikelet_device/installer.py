@@ -60,6 +60,7 @@ def write(path: str, text: str, last: bool) -> None:
     if last:
         _file.close()
         _file = None
+    gc.collect()  # or what lasts would be strewn over the heap, and leave no one stretch for the arena
 
 
 def adopt(path: str, checksum: int) -> None:

@@ -1,7 +1,8 @@
 """Setting an emulated Pico up, and looking at what is on it."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from unittest import mock
 
@@ -10,9 +11,11 @@ from serial.tools.list_ports_common import ListPortInfo
 
 from reliability import decoders
 from rigs.pico import Pico
-from rigs.repl import raw_repl
+from rigs.repl import Repl
 from spikelet.board import connect
+from spikelet.board import repl as board_repl
 from spikelet.board.bundle import LinkName, build
+from spikelet.board.ports import DEADLINE_S, Port
 from spikelet.compiler import Model
 from spikelet.kernels.targets import CPUS
 
@@ -49,8 +52,8 @@ while os.statvfs("/")[4] > {blocks}:
         file.write(bytes(4000))
 """
 _MEASURE_MEMORY = """
-import gc, array
-def nothing(*_): pass
+import gc
+def nothing(_=None): pass
 options = {options}
 def mark(status):
     now = gc.mem_alloc()
@@ -59,7 +62,7 @@ def mark(status):
     reply = respond(status)
     marks[0] = gc.mem_alloc()
     return reply
-marks, server, respond = array.array("i", [0, 0]), None, None
+marks, server, respond = [0, 0], None, None
 gc.collect()
 before = gc.mem_alloc()
 import spikelet_device
@@ -70,8 +73,7 @@ gc.disable()
 try:
     spikelet_device.run(**options)
 except KeyboardInterrupt:
-    gc.collect()
-    print("<", gc.mem_alloc() - before, marks[1], ">")
+    pass
 """
 
 
@@ -96,6 +98,15 @@ def boot(pico: Pico, link: LinkName = "console", main: str | None = None) -> Non
     if main is not None:
         write(pico, "main.py", main.encode())
         pico.power_cycle()
+
+
+@contextmanager
+def raw_repl(url: str) -> Iterator[Repl]:
+    """A program that is reading the console would swallow a Ctrl-A that came in one write with the Ctrl-C."""
+    with closing(Port(url)) as port:
+        board_repl.Repl(port).enter(time.monotonic() + DEADLINE_S)
+        port.serial.timeout = 2 * DEADLINE_S
+        yield Repl(port.serial)
 
 
 def run(pico: Pico, source: str) -> str:
@@ -148,9 +159,7 @@ def memory(pico: Pico, link: LinkName, options: str, frames: int) -> dict[str, i
         assert decoders.decodes_as(board, decoders.wiener(), frames)
         assert board.session.link.port.name == (pico.second_port if link == "usb" else pico.port)
         board.messages()  # a last command, which closes the count
-        board.console.write(b"\x03")
-        with board.console.timing_out_after(10):
-            held, allocated = board.console.serial.read_until(b">").rpartition(b"<")[2].split()[:2]
+    held, allocated = run(pico, "gc.collect(); print(gc.mem_alloc() - before, marks[1])").split()
     return {
         "runtime": int(held) - build(decoders.wiener(), CPUS["m0plus"], link).ram_bytes,
         "allocated": int(allocated),

@@ -14,6 +14,7 @@ from typing import Literal
 import mpy_cross
 
 from spikelet.board.description import Description
+from spikelet.board.inlining import inlined
 from spikelet.compiler import Model
 from spikelet.compiler.storage import to_json
 from spikelet.errors import ModelError, SpikeletError
@@ -68,10 +69,10 @@ def build(model: Model, target: Target, link: LinkName = "console") -> Bundle:
         model.interface.speed_unit,
         model.digest.encode(),
     )
-    sources = {
-        f"{name}.mpy": source_of(f"{HOME}/{name}.py") for name in (*_RUNTIME, *["usb"] * (link == "usb"))
-    }
-    sources |= {f"spikelet_wire/{name}.mpy": source_of(f"spikelet_wire/{name}.py") for name in _WIRE}
+    runtime = (*_RUNTIME, "usb") if link == "usb" else _RUNTIME
+    sources = {f"{name}.mpy": inlined(source_of(f"{HOME}/{name}.py"), name) for name in runtime}
+    for name in _WIRE:
+        sources[f"spikelet_wire/{name}.mpy"] = inlined(source_of(f"spikelet_wire/{name}.py"), name)
     sources["kernel.mpy"] = kernel.source
     slot = {name: cross_compile(source, name, target.architecture) for name, source in sources.items()}
     slot["tables"] = header + kernel.arena
@@ -110,8 +111,8 @@ def cross_compile(source: str, name: str, architecture: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         written, compiled = Path(folder, "module.py"), Path(folder, "module.mpy")
         written.write_text(source, encoding="utf-8")
-        # The default heap runs out near 40 KB of machine code.
-        options = f"-march={architecture}", "-X", "heapsize=67108864", "-s", name.removesuffix(".mpy")
+        # The default heap runs out near 40 KB of machine code. -O3 drops line numbers, which take RAM.
+        options = f"-march={architecture}", "-O3", "-X", "heapsize=67108864", "-s", name.removesuffix(".mpy")
         process = mpy_cross.run(*options, "-o", compiled, written, stderr=subprocess.PIPE, text=True)
         if complaint := process.communicate()[1] or process.returncode:
             raise ModelError(f"mpy-cross cannot compile {name} for {architecture}: {complaint}")

@@ -7,9 +7,9 @@ import numpy as np
 
 from spikelet.compiler import Model
 from spikelet.compiler.bounds import require
-from spikelet.compiler.interface import Interface, Label, Scaling
+from spikelet.compiler.interface import Interface, Scaling
 from spikelet.compiler.storage import from_json
-from spikelet.recordings import FrameFormat
+from spikelet.recordings import FrameFormat, Label
 from spikelet.recordings.recording import MAX_CHANNELS
 
 

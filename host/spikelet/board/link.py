@@ -19,7 +19,7 @@ _KEPT_CHARACTERS = 4096
 _KEPT_MESSAGES = 64
 _NOT_TEXT = bytes(byte for byte in range(256) if not (32 <= byte < 127 or byte in b"\n\x04"))
 # Filler ends any read that the board is waiting in. A REPL would echo the space, and then rub it out.
-_NUDGE = b" \x08" + frames.FILLER * frames.PACKET_BYTES
+_NUDGE = b" \x08" + frames.FILLER * (frames.PACKET_BYTES - 2)
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,23 @@ class Link:
         frame = frames.encode(frames.COMMAND, frames.pack_numbers([code, nonce, *arguments]))
         return self.exchange(_NUDGE * nudge + frame, frames.REPLY, nonce, frames.ENVELOPE_BYTES)
 
-    def status(self, code: int = frames.STATUS, *arguments: int) -> Status | None:
-        reply = self.command(code, *arguments, nudge=True)
+    def hears_frame(self) -> bool:
+        """Wait for one timeout, or less if any frame comes."""
+        deadline = time.monotonic() + TIMEOUT_S
+        while time.monotonic() < deadline:
+            received = self.port.read(self._parser.needed)
+            self.transcript.add(received)
+            if self._parser.feed(received):
+                return True
+        return False
+
+    def has_runtime(self) -> bool:
+        """Asks with the fewest bytes that draw a reply, as another program might never read them."""
+        self.port.write(frames.encode(frames.COMMAND, b""))
+        return self.hears_frame() or self.hears_frame()
+
+    def status(self, code: int = frames.STATUS, *arguments: int, nudge: bool = True) -> Status | None:
+        reply = self.command(code, *arguments, nudge=nudge)
         if reply is None:
             return None
         version = frames.number(reply[: frames.NUMBER_SEPTETS])
