@@ -93,6 +93,15 @@ def test_too_few_bits_break_the_precision_budget():
     assert "--bits 16" in check.detail
 
 
+def test_frames_that_only_one_form_answers_are_owned_up_to():
+    trials = choosing(3000, depth=0.15)
+    model = spikelet.train(trials, "lda", reject=0.6, holdout=0.2)
+    declined = [np.equal(model.predict(trials, fixed), None) for fixed in (False, True)]
+    assert (
+        f"On {np.mean(declined[0] != declined[1]):.2%}, only" in checks_of(model, trials)["Precision"].detail
+    )
+
+
 @pytest.mark.parametrize(("every", "status"), [(100, "caution"), (10, "fail")])
 def test_saturation_is_judged_by_how_often_and_names_the_channel(cursor, every, status):
     check = checks_of(cursor, changed(NEW, np.s_[::every, 7], 256))["Saturation"]

@@ -22,6 +22,8 @@ _MOST_CLASSES = 32
 _MOST_NUMBERED = 17  # rows or columns of a matrix whose cells hold their counts
 _MOST_POINTS = 3000
 
+NO_ANSWER = "(no answer)"
+
 
 def traces(found: Assessment) -> Drawing | None:
     model, recording = found.model, found.recording
@@ -92,7 +94,8 @@ def answer_shares(found: Assessment) -> Drawing | None:
     figure = Figure((HALF, max(3.2, 0.2 * len(names))))
     axes = figure.subplots()
     counts = np.bincount(answers, minlength=len(names))
-    bars = axes.barh(range(len(names)), counts / len(answers), 0.6, color=BLUE, tick_label=names)
+    colours = [GREY if name == NO_ANSWER else BLUE for name in names]
+    bars = axes.barh(range(len(names)), counts / len(answers), 0.6, color=colours, tick_label=names)
     axes.bar_label(bars, [f"{count:,}" for count in counts], padding=3)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xlabel="share of frames", ylim=(len(names) - 0.5, -0.5), xmargin=0.15)
@@ -135,7 +138,7 @@ def fixed_against_float(found: Assessment) -> Drawing:
     axes.scatter(real[shown], error[shown], 9, BLUE, alpha=0.45, linewidths=0, rasterized=True)
     if classifies and len(flips := np.flatnonzero(found.reference[:, 0] != found.fixed[:, 0])):
         flips = flips[spread_over(len(flips))]
-        axes.scatter(real[flips], error[flips], 16, RED, label="class differs", rasterized=True)
+        axes.scatter(real[flips], error[flips], 16, RED, label="answer differs", rasterized=True)
         figure.legend(loc="outside upper right")
     axes.set(xlabel=f"{name}, in float", ylabel="fixed minus float")
     caption = "A dot is a frame." if len(shown) == len(real) else "A sample of frames, and the 100 worst."
@@ -163,4 +166,4 @@ def grouped(labels: Array, classes: Sequence[Any], most: int = _MOST_CLASSES) ->
     names = [legible(label, 22) for label in kept] + ["(others)"] * (len(kept) < len(ordered))
     places = {label: place for place, label in enumerate(kept)} | {None: len(names)}
     codes = np.array([places.get(label, len(kept)) for label in labels.tolist()])
-    return names + ["(no answer)"] * (None in counts), codes
+    return names + [NO_ANSWER] * (None in counts), codes

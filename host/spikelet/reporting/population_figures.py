@@ -14,7 +14,7 @@ from spikelet.decoders.tuning import TuningCurves, as_movements
 from spikelet.reporting.assessment import Assessment
 from spikelet.reporting.drawing import BLUE, GREY, HALF, INK, ORANGE, RED, WIDE, Drawing
 from spikelet.reporting.names import channel_name
-from spikelet.reporting.output_figures import answers_of, grouped, spread_over
+from spikelet.reporting.output_figures import NO_ANSWER, answers_of, grouped, spread_over
 
 _SCREE_SHOWN = 20  # components, or twice those kept
 _MOST_COLOURS = 16
@@ -84,7 +84,8 @@ def clusters(found: Assessment) -> Drawing | None:
     marks: list[Artist] = []
     for code, colour in enumerate(palette[: len(names)]):
         x, y = points[codes[shown] == code].T
-        marks.append(axes.scatter(x, y, size, color=colour, alpha=0.75, lw=0, rasterized=True))
+        shade, depth = ("lightgrey", 0) if names[code] == NO_ANSWER else (colour, 1)
+        marks.append(axes.scatter(x, y, size, color=shade, alpha=0.75, lw=0, zorder=depth, rasterized=True))
     if len(centroids):
         marks.append(axes.plot(*centroids.T, "X", ms=10, color=INK, mec="white", rasterized=True)[0])
         names.append("(centroid)")

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from spikelet.board.bundle import RUNTIME_RAM_BYTES
 from spikelet.compiler import precision
+from spikelet.compiler.graph import NO_CLASS
 from spikelet.reporting.assessment import Assessment
 from spikelet.reporting.costs import PICO_FLASH_BYTES, PICO_HZ, PICO_RAM_BYTES
 from spikelet.reporting.names import channel_list
@@ -129,10 +132,10 @@ def _seen(found: Assessment) -> Check:
     if (len(found.recording) // found.window - span + 1) * ceiling / 2**32 < _FEWEST_SAMPLED:
         detail = f"These frames are too few to hold against the model's sample of those from {occasion}."
         return Check(topic, "caution", "it may have seen these data", detail)
-    detail = f"These frames match none from {occasion}. Frames that were binned anew would not be recognised."
+    detail = "The same spikes in other bins would not be recognised."
     if occasion == "calibration":
         detail += " The decoder was fitted outside Spikelet's training, on frames that are not on record."
-    return Check(topic, "pass", "these data are new to it", detail)
+    return Check(topic, "pass", f"these frames match none from {occasion}", detail)
 
 
 def _precision(found: Assessment) -> Check:
@@ -145,6 +148,9 @@ def _precision(found: Assessment) -> Check:
     if kept.same_class is not None:
         needed = f"{precision.MIN_SAME_CLASS:.0%} needed"
         detail = f"It gives float's class on {kept.same_class:.2%} of frames ({needed})."
+        declined = [values[:, 0] == NO_CLASS for values in (found.reference, found.fixed)]
+        if lone := np.not_equal(*declined).mean():
+            detail += f" On {lone:.2%}, only one of the two is confident enough to answer."
     else:
         detail = f"Its error is {kept.error_db:.1f} dB below the signal ({precision.MIN_ERROR_DB:.0f} needed)"
         if kept.r2_change is not None:
