@@ -2,7 +2,10 @@
 
 import pickle
 import sys
+import struct
 import zipfile
+import zlib
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -121,6 +124,27 @@ def test_a_small_file_that_declares_a_huge_array_is_refused(tmp_path):
     for name in ("day.npz", "day.h5", "v5.mat", "v73.mat"):
         with pytest.raises(DataError, match="over the limit of 4 GiB"):
             read(tmp_path / name)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("inner", [np.full((3, 7), np.ones(1), object), np.array(["abcdefg"] * 3)])
+def test_a_huge_array_declared_inside_a_matlab_struct_is_refused(tmp_path, inner, compressed):
+    savemat(tmp_path / "day.mat", {"data": {"inner": inner}})
+    honest = (tmp_path / "day.mat").read_bytes()
+    body = honest[128:].replace(struct.pack("<2i", 3, 7), struct.pack("<2i", 50_000, 50_000))
+    if compressed:
+        body = struct.pack("<2I", 15, len(zlib.compress(body))) + zlib.compress(body)
+    (tmp_path / "day.mat").write_bytes(honest[:128] + body)
+    with pytest.raises(DataError, match="declares an array of 2,500,000,000 elements"):
+        read(tmp_path / "day.mat")
+
+
+def test_what_a_model_remembers_never_leads_to_another_file(tmp_path):
+    np.savez(tmp_path / "day.npz", rates=COUNTS)
+    np.savez(tmp_path / "private.npz", rates=COUNTS[::-1])
+    selection = {"rates": f"{tmp_path / 'private.npz'}:rates"}
+    like = replace(read(tmp_path / "day.npz").format, selection=selection)
+    assert np.array_equal(read(tmp_path / "day.npz", like=like).rates, COUNTS)
 
 
 @pytest.mark.parametrize("rows", [0, 100])

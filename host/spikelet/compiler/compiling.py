@@ -11,13 +11,14 @@ from spikelet.compiler import graph as real
 from spikelet.compiler import precision, series, shaping
 from spikelet.compiler.bounds import input_range
 from spikelet.compiler.folding import fold
-from spikelet.compiler.interface import CHOICE_NAMES, Interface, Label
+from spikelet.compiler.interface import CHOICE_NAMES, Interface
 from spikelet.compiler.model import Model
 from spikelet.compiler.probes import weakest_layer
 from spikelet.compiler.program import Program
 from spikelet.compiler.quantizing import Calibration, Quantizer, limit_before, takes_offsets
 from spikelet.compiler.scales import input_scaling
 from spikelet.errors import ModelError
+from spikelet.recordings import Label
 from spikelet.recordings.recording import MAX_CHANNELS, Recording
 
 Bits = Literal["auto", 8, 16]

@@ -9,9 +9,7 @@ from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler.bounds import Cell, input_range, require
 from spikelet.compiler.graph import NO_CLASS
 from spikelet.compiler.layers import CERTAIN
-from spikelet.recordings.recording import FrameFormat
-
-Label = str | int | float | bool
+from spikelet.recordings.recording import FrameFormat, Label
 
 _BLOCK_FRAMES = 4096
 

@@ -12,13 +12,13 @@ from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler import graph as real
 from spikelet.compiler import layers, series, storage
 from spikelet.compiler.bounds import require
-from spikelet.compiler.interface import Interface, Label, Scaling
+from spikelet.compiler.interface import Interface, Scaling
 from spikelet.compiler.probes import LayerError, Probe, layer_errors
 from spikelet.compiler.program import Program
 from spikelet.compiler.shaping import Tuning
 from spikelet.errors import ModelError
 from spikelet.files import PathLike
-from spikelet.recordings import FrameFormat, Recording, conform
+from spikelet.recordings import FrameFormat, Label, Recording, conform
 from spikelet.recordings.binning import bins_per_frame
 from spikelet_wire.tuning import NEUTRAL
 

@@ -14,8 +14,9 @@ import numpy as np
 
 from spikelet.arrays import Floats, Ints
 from spikelet.files import PathLike, replacing
-from spikelet.live.frames import Answer, Label, Sample, Sink
+from spikelet.live.frames import Answer, Sample, Sink
 from spikelet.live.keeping import keeping
+from spikelet.recordings import Label
 
 _BLOCK_FRAMES = 8192
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from spikelet.arrays import Array, Floats
-from spikelet.recordings import FrameFormat, Recording
-
-Label = str | int | float | bool
+from spikelet.recordings import FrameFormat, Label, Recording
 
 
 @dataclass(frozen=True, eq=False, slots=True)

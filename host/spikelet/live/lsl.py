@@ -13,9 +13,9 @@ import numpy as np
 
 from spikelet.arrays import Array
 from spikelet.errors import DataError
-from spikelet.live.frames import Answer, Label, Sample, Sink, Source, Tally
+from spikelet.live.frames import Answer, Sample, Sink, Source, Tally
 from spikelet.live.gate import Gate, live_format
-from spikelet.recordings import FrameFormat
+from spikelet.recordings import FrameFormat, Label
 from spikelet.recordings.picks import Picks
 from spikelet.recordings.values import unit_named
 

@@ -10,10 +10,10 @@ from typing import Unpack
 from spikelet.files import PathLike
 from spikelet.live import lsl
 from spikelet.live.answers import open_csv
-from spikelet.live.frames import Label, Sample, Sink, Source, Tally
+from spikelet.live.frames import Sample, Sink, Source, Tally
 from spikelet.live.gate import live_format
 from spikelet.live.rows import read_rows
-from spikelet.recordings import FrameFormat, Recording, read
+from spikelet.recordings import FrameFormat, Label, Recording, read
 from spikelet.recordings.picks import Options, Picks
 
 

@@ -15,9 +15,9 @@ from spikelet.arrays import Array
 from spikelet.errors import DataError
 from spikelet.files import PathLike
 from spikelet.live.answers import Columns, text_cell
-from spikelet.live.frames import Answer, Label, Sample, Sink
+from spikelet.live.frames import Answer, Sample, Sink
 from spikelet.live.keeping import keeping
-from spikelet.recordings import FrameFormat
+from spikelet.recordings import FrameFormat, Label
 
 
 @contextmanager

@@ -5,6 +5,15 @@ from spikelet.recordings.conforming import conform
 from spikelet.recordings.inspection import inspect
 from spikelet.recordings.picks import files_named
 from spikelet.recordings.reading import read
-from spikelet.recordings.recording import FrameFormat, Recording
+from spikelet.recordings.recording import FrameFormat, Label, Recording
 
-__all__ = ["FrameFormat", "Recording", "conform", "files_named", "inspect", "lacks_behaviour", "read"]
+__all__ = [
+    "FrameFormat",
+    "Label",
+    "Recording",
+    "conform",
+    "files_named",
+    "inspect",
+    "lacks_behaviour",
+    "read",
+]

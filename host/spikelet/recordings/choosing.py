@@ -40,6 +40,9 @@ class Choice:
         return in_trials or _pick(self.catalog, name, option)
 
     def has(self, name: str) -> bool:
+        """In this file. What a stranger's model remembers must not lead to any other."""
+        if other_file(name):
+            return False
         try:
             self.find(name, "")
         except DataError:

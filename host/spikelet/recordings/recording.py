@@ -9,6 +9,7 @@ import numpy as np
 from spikelet.arrays import Array, Bools, Floats
 
 Unit = Literal["counts", "hz"]
+Label = str | int | float | bool
 
 MAX_CHANNELS = 4096
 

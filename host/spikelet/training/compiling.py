@@ -10,12 +10,11 @@ from spikelet.arrays import Array, Bools
 from spikelet.compiler import Model, compile_graph
 from spikelet.compiler.compiling import Bits
 from spikelet.compiler.graph import Choose, FunctionName, Graph
-from spikelet.compiler.interface import Label
 from spikelet.decoders.base import whole_number
 from spikelet.decoders.foreign import graph_of, graph_of_weights, steps_of
 from spikelet.decoders.ridge import MAX_HISTORY
 from spikelet.errors import DataError, ModelError
-from spikelet.recordings import FrameFormat, Recording
+from spikelet.recordings import FrameFormat, Label, Recording
 from spikelet.recordings.conforming import channel_order
 from spikelet.recordings.recording import Unit
 from spikelet.recordings.values import infer_unit, refuse_missing

@@ -27,7 +27,7 @@ class Plan:
 
 
 def choose_plan(matrix: Matrix, cell: Cell, dsp: bool) -> Plan:
-    outputs, inputs = matrix.weights.shape
+    outputs, inputs = map(int, matrix.weights.shape)
 
     def cycles(plan: Plan) -> float:
         row, ends = _row_and_ends(plan, cell, dsp)

@@ -142,14 +142,14 @@ class Viper(Statements):
             self.set(results[output], results[output] - _half(sums[output // 2], output % 2))
         with (
             self.holding(rows - (stop - first) * tiles.row_bytes, cold=True) as (row,),
-            self.variables(1, cold=True) as (output,),
+            self.variables(1, cold=True) as (index,),
             self.repeat(first.differs(stop)),
         ):
-            self.set(output, 0)
-            with self.repeat(output.differs(tiles.width)):
-                weight = Unsigned(Vector(Cell.I16, row)[output])
-                self.set(results[output], results[output] + weight * Memory(Cell.U8, first))
-                self.set(output, output + 1)
+            self.set(index, 0)
+            with self.repeat(index.differs(tiles.width)):
+                weight = Unsigned(Vector(Cell.I16, row)[index])
+                self.set(results[index], results[index] + weight * Memory(Cell.U8, first))
+                self.set(index, index + 1)
             self.set(row, row + tiles.row_bytes)
             self.set(first, first + 1)
 

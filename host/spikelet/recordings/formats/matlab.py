@@ -18,6 +18,7 @@ from scipy import io, sparse
 
 from spikelet.arrays import Array
 from spikelet.recordings.formats.hdf5 import dataset
+from spikelet.recordings.formats.matlab_sizes import check_nested_sizes
 from spikelet.recordings.variables import Shape, Variable, held, list_of, refuse_many, squeezed, unusable
 
 _NUMERIC = {"double", "single", "logical", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
@@ -42,6 +43,7 @@ def variables(path: Path, stack: ExitStack) -> Iterator[Variable]:
         seen: set[Any] = set()
         tree = {name: _from_hdf5(name, node, seen) for name, node in file.items() if not name.startswith("#")}
     else:
+        check_nested_sizes(path)
         tree = {name: _open_v5(path, name, shape, kind) for name, shape, kind in io.whosmat(path)}
     for name, node in tree.items():
         if not name.startswith("__"):
