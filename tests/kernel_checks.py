@@ -1,4 +1,4 @@
-"""What any kernel must do, wherever it runs: a script of calls, and the results that the interpreter gives."""
+"""What any kernel must do, wherever it runs: a script of calls, with the interpreter's results."""
 
 import struct
 

@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import spikelet
+from populations import reaching
+from rigs.repl import raw_repl
+from spikelet.cli import app
+from spikelet.cli.output import printable
+
+
+def run(command, exit_code=0):
+    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result.stdout
+
+
+@pytest.fixture(autouse=True)
+def model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    day2 = reaching(seed=1)
+    np.savez("day2.npz", rates=day2.rates, targets=day2.targets, bin_s=0.05)
+    model = spikelet.train(reaching(), "wiener", history=3)
+    model.save("a.spk")
+    return model
+
+
+def test_predict_writes_a_frame_and_then_each_output_in_the_users_units(model):
+    run("predict a.spk day2.npz --fixed -o out.csv")
+    written = pd.read_csv("out.csv")
+    assert written.columns[0] == "frame"
+    np.testing.assert_allclose(written.iloc[:, 1:3], model.predict(reaching(seed=1), fixed=True), rtol=1e-8)
+    np.testing.assert_allclose(written.iloc[:, 1:3].mean(), [30, -20], atol=3)
+
+
+def test_verify_exits_with_1_when_fixed_point_is_off():
+    assert json.loads(run("verify a.spk day2.npz --port sim --json"))["board_frames_differing"] == 0
+    rates = reaching(seed=1).rates
+    rates[::10, 0] = 3000
+    np.savez("bursts.npz", rates=rates, bin_s=0.05)
+    text = run("verify a.spk bursts.npz", exit_code=1)
+    assert "Failed: the error is only" in text
+    assert "Saturated: 0 " not in text
+
+
+def test_profile_has_the_promised_keys():
+    m0, m4 = (json.loads(run(f"profile a.spk day2.npz --cpu {cpu} --json")) for cpu in ("m0plus", "m4"))
+    assert 72 < m4["cycles_mean"] < m0["cycles_mean"] < m0["cycles_worst"]  # there are 72 weights
+    assert m0["ram_bytes"] > 1024
+
+
+@pytest.mark.parametrize("cpu", ["m0plus", "m4", "xtensa", "rv32"])
+def test_export_leaves_readable_source_beside_the_files(tmp_path, cpu):
+    run(f"export a.spk --cpu {cpu} -o out")
+    listing = tmp_path / "out" / ("kernel.s" if cpu[0] == "m" else "kernel.py")
+    assert "Matrix on 12 values" in listing.read_text()
+    architecture = (tmp_path / "out/board/spikelet_device/1/kernel.mpy").read_bytes()[2] >> 2
+    assert architecture == {"m0plus": 4, "m4": 7, "xtensa": 10, "rv32": 11}[cpu]
+
+
+def test_exported_files_copied_by_hand_decode_at_power_up(tmp_path, pico, model):
+    run("export a.spk -o out")
+    with raw_repl(pico.port) as repl:
+        for path in sorted((root := tmp_path / "out/board").rglob("*")):
+            name = path.relative_to(root).as_posix()
+            repl.run(f"import os; os.mkdir({name!r})") if path.is_dir() else repl.write_file(
+                name, path.read_bytes()
+            )
+    pico.power_cycle()
+    assert spikelet.boards(pico.port)[0]["digest"] == model.digest
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("predict a.spk wide.npz -o out.csv", "has 13 channels, but the decoder takes 12"),
+        ("predict a.spk hertz.npz -o out.csv", "--unit hz"),
+        ("predict a.spk day2.npz --rates spikes -o out.csv", "spikes"),
+        ("predict day2.npz day2.npz -o out.csv", "not a Spikelet model"),
+        ("predict none.spk day2.npz -o out.csv", "No such file"),
+        ("predict a.spk day2.npz --gain 2 -o out.csv", "--fixed"),
+        ("predict a.spk day2.npz -o day2.npz", "is an input"),
+        ("predict a.spk day2.npz -o nowhere/out.csv", "Cannot write"),
+        ("export a.spk -o .", "already in use"),
+        ("export a.spk --cpu avr -o out", "Choose from m0plus"),
+        ("demo --save day2.npz", "new name"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_changes_no_file(tmp_path, command, cause):
+    np.savez("wide.npz", rates=np.ones((50, 13), int), bin_s=0.05)
+    np.savez("hertz.npz", rates=reaching().rates * 20.0)
+    (tmp_path / "out.csv").write_text("yesterday")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = subprocess.run(
+        [sys.executable, "-m", "spikelet", *command.split()], capture_output=True, text=True
+    )
+    assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (1, "", 1)
+    assert cause in result.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("command", [command.callback.__name__ for command in app.registered_commands])
+def test_every_commands_help_has_an_example(command):
+    assert f"Example: spikelet {command}" in run(f"{command} --help")
+
+
+def test_names_cannot_steer_a_terminal():
+    assert printable("left\x1b]0;owned\x07\x9b\u202e²\n") == "left\\x1b]0;owned\\x07\\x9b\\u202e²\n"

@@ -1,0 +1,73 @@
+"""Every decoder goes the whole way, and `verify` notices when one does not."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import spikelet
+from populations import choosing, reaching
+from spikelet.decoders import CLASSIFIERS, REGRESSORS
+from spikelet.errors import BoardError
+
+FEATURES = [
+    ("wiener", {"sqrt": True, "smooth": 3, "lag": 1}),
+    ("kalman", {"features": "fa", "components": 3}),
+]
+CASES = [
+    *(pytest.param(reaching, name, {}, id=name) for name in REGRESSORS),
+    *(pytest.param(reaching, name, options, id=f"{name} with features") for name, options in FEATURES),
+    *(pytest.param(choosing, name, {}, id=f"{name} classes") for name in CLASSIFIERS),
+    pytest.param(choosing, "gaussian", {"reject": 0.9, "bin_s": 0.1}, id="sliding"),
+]
+
+
+@pytest.mark.parametrize(("population", "name", "options"), CASES)
+def test_every_decoder_is_bit_exact_on_the_simulator_and_the_pico(pico, population, name, options):
+    options, unseen = dict(options), population(seed=1)[:80]
+    bin_s = options.pop("bin_s", None)
+    model = spikelet.train(population(), name, holdout=0.2, refit=False, **options)
+    if bin_s:
+        model, unseen = (
+            model.sliding(bin_s),
+            replace(unseen, rates=unseen.rates // 5, bin_s=bin_s, windowed=False),
+        )
+    unseen.rates[20], unseen.rates[21] = 0, 255
+    for port, cpu in ("sim", "m0plus"), ("sim", "m4"), (pico.port, "m0plus"):
+        with spikelet.connect(port, cpu=cpu) as board:
+            board.flash(model)
+            assert spikelet.verify(model, unseen, board).board_frames_differing == 0
+
+
+@pytest.fixture(scope="module")
+def model():
+    return spikelet.train(reaching(), "wiener", history=3)
+
+
+def test_scores_on_frames_seen_in_training_are_marked(model):
+    seen, unseen = spikelet.verify(model, reaching()), spikelet.verify(model, reaching(seed=1))
+    assert (seen.seen_in_training, unseen.seen_in_training) == (pytest.approx(1, abs=0.05), 0)
+    assert not unseen.faults
+
+
+def test_a_program_that_strays_from_its_float_reference_fails(model):
+    matrix, *rest = model.program.layers
+    crude = replace(matrix, weights=matrix.weights // 32 * 32)
+    found = spikelet.verify(replace(model, program=replace(model.program, layers=(crude, *rest))), reaching())
+    assert "dB below the signal" in found.faults[0]
+
+
+def test_a_board_that_computes_something_else_fails(model, monkeypatch):
+    with spikelet.connect("sim", model) as board:
+        decode = board.session.decode
+        monkeypatch.setattr(board.session, "decode", lambda *frame: b"\xff" + decode(*frame)[1:])
+        assert spikelet.verify(model, reaching()[:100], board).board_frames_differing > 90
+
+
+def test_a_board_with_another_model_is_refused_and_left_alone(pico, model):
+    other = spikelet.train(reaching(), "ole")
+    with spikelet.connect(pico.port) as board:
+        board.flash(other)
+        with pytest.raises(BoardError, match="runs another model"):
+            spikelet.verify(model, reaching(), board)
+        assert np.array_equal(board.decode(np.ones(12)), other.predict(np.ones(12), fixed=True)[0])
