@@ -21,7 +21,7 @@ _FEWEST_SAMPLED = 5  # runs of frames that the fingerprint can be expected to pi
 _RARELY_SATURATED = 0.001  # of frames
 _OFTEN_SATURATED = 0.05
 _COMFORTABLE_TIME = 0.8  # of a bin
-_COMFORTABLE_RAM = 0.6  # of what is free, which is seldom in one piece
+_COMFORTABLE_RAM = 0.9  # of what is free
 
 
 @dataclass(frozen=True)
@@ -225,8 +225,7 @@ def _pico(found: Assessment) -> Check:
     elif bin_s and slowest_s > _COMFORTABLE_TIME * bin_s:
         finding = "a Pico could fall behind on busy frames"
     elif ram > _COMFORTABLE_RAM * PICO_RAM_BYTES:
-        finding = "it may not fit a Pico"
-        detail += " Its tables need one unbroken block of that RAM."
+        finding = "it barely fits a Pico"
     elif bin_s:
         status, finding = "pass", "it fits a Pico and keeps pace"
     else:
