@@ -34,7 +34,7 @@ def wiener(seed: int = 0, channels: int = CHANNELS, outputs: int = 2) -> Model:
 @cache
 def classifier() -> Model:
     weights = np.random.default_rng(0).normal(0, 0.3, (3, CHANNELS))
-    graph = Graph(Affine(weights - weights.mean(axis=1)[:, None], np.zeros(3)), Choose(np.arange(3)))
+    graph = Graph(Affine(weights - weights.mean(axis=1)[:, None], np.arange(3) / 7), Choose(np.arange(3)))
     return compile_graph(graph, counts(500), decoder="lda", bits=16, classes=["left", "right", "rest"])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from reliability import decoders, installs, picos, streams, wires
 from rigs.pico import Pico
 from spikelet.board import Board
-from spikelet.board.bundle import RUNTIME_RAM_BYTES
+from spikelet.board.bundle import runtime_ram_bytes
 
 _BYTES_BETWEEN_FAULTS = 600
 _FLAT_KB = 1024
@@ -50,11 +50,12 @@ def soak(frames: int) -> tuple[dict[str, Any], bool]:
 
 
 def memory(frames: int) -> tuple[dict[str, Any], bool]:
+    figures, kept = {}, True
     with Pico() as pico:
-        figures = {name: picos.memory(pico, *way, frames) for name, way in picos.WAYS_TO_SERVE.items()}
-    return figures, all(
-        not one["allocated"] and one["runtime"] <= RUNTIME_RAM_BYTES for one in figures.values()
-    )
+        for name, (link, options) in picos.WAYS_TO_SERVE.items():
+            found = figures[name] = picos.memory(pico, link, options, frames)
+            kept &= not found["allocated"] and found["runtime"] <= runtime_ram_bytes(link)
+    return figures, kept
 
 
 def main() -> None:

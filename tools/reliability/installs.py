@@ -1,12 +1,13 @@
 """Installs on the emulated Pico, with the power cut at every flash operation."""
 
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from unittest import mock
 
 from reliability import decoders
-from reliability.picos import files, fill, flash, free_a_block, run, write
+from reliability.picos import files, fill, flash, free_a_block, write
 from rigs.flash import power_cuts
 from rigs.pico import Pico
 from spikelet.board import Board, bundle, connect
@@ -70,13 +71,14 @@ def _cuts_of_flashing(pico: Pico, new: Model) -> Iterator[bytes]:
     return power_cuts(before, pico.flash_journal())
 
 
-def survives(pico: Pico, image: bytes, old: Model | None, new: Model) -> str:
-    """Power up from a cut, and say which decoder answers."""
+def survives(pico: Pico, image: bytes, old: Model | None, new: Model) -> tuple[str, list[str]]:
+    """Power up from a cut. Returns which decoder answers, and the files."""
     pico.power_cycle(image)
     with connect(pico.port) as board:
         found = running(board, old, new)
-    assert run(pico, "print(open('notes.txt', 'rb').read().hex())") == NOTES.hex(), "the user's file changed"
-    return "new" if found is new else "old"
+    listing = files(pico)
+    assert f"/notes.txt {zlib.crc32(NOTES)}" in listing, "the user's file changed"
+    return "new" if found is new else "old", listing
 
 
 def takes_next_flash(pico: Pico, model: Model) -> None:
@@ -100,11 +102,11 @@ def cut_everywhere(scenario: str) -> dict[str, int]:
     seen = set()
     with Pico() as pico:
         for image in SCENARIOS[scenario](pico, new):
-            found = survives(pico, image, old, new)
+            found, listing = survives(pico, image, old, new)
             assert found == "new" or not tally["new"], "the old decoder came back"
             tally.update(["cuts", found])
-            if (listing := tuple(files(pico))) not in seen:
-                seen.add(listing)
+            if tuple(listing) not in seen:
+                seen.add(tuple(listing))
                 takes_next_flash(pico, decoders.wiener(2))
                 tally["next_flashes"] += 1
     return dict(tally)

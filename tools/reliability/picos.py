@@ -144,7 +144,7 @@ def usb_port(device: str, number: str | None = "E66", location: str | None = "1-
 @contextmanager
 def plugged_in(pico: Pico) -> Iterator[None]:
     ports = [usb_port(pico.second_port, location="1-2:1.2"), usb_port(pico.port)]
-    with mock.patch.object(list_ports, "comports", lambda: ports):
+    with mock.patch.object(list_ports, "comports", return_value=ports):
         yield
 
 

@@ -30,10 +30,11 @@ START = f"import {HOME}; {HOME}.run()"
 AUTOSTART = f"# Written by spikelet flash, which leaves this file alone once you change it.\n{START}\n"
 LOADER = f"{HOME}/__init__.py"
 RUNTIME_RAM_BYTES = 12 * 1024
+USB_LINK_RAM_BYTES = 5 * 1024
 
 _LINKS: dict[LinkName, int] = {"console": tables.CONSOLE, "usb": tables.USB}
 _RUNTIME = "decoder", "server", "callbacks"
-_WIRE = "__init__", "frames", "tables", "tuning"
+_WIRE = "__init__", "frames", "tuning"
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,10 @@ def export(model: Model, folder: PathLike, cpu: str = "m0plus", link: LinkName =
         with replacing(root / name) as draft:
             draft.write_bytes(content)
     return sorted(root / name for name in files)
+
+
+def runtime_ram_bytes(link: LinkName) -> int:
+    return RUNTIME_RAM_BYTES + USB_LINK_RAM_BYTES * (link == "usb")
 
 
 def source_of(path: str) -> str:

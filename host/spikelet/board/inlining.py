@@ -26,6 +26,7 @@ def inlined(source: str, module: str) -> str:
     for owner, constants in _CONSTANTS.items():
         for name, value in constants.items():
             source = _substitute(source, name if owner == module else rf"{owner}\.{name}", value)
+    source = re.sub(r"(?m)^(from spikelet_wire import .*), tables\b", r"\1", source)  # nothing is left of it
     return _substitute(source, "TYPE_CHECKING", False)
 
 

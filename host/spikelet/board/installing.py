@@ -99,7 +99,7 @@ def _give_up(port: Port) -> None:
 
 def _require_room(files: bundle.Bundle, board: dict[str, Any], link: LinkName) -> None:
     for kind, needed, free, way_out in (
-        ("RAM", files.ram_bytes + bundle.RUNTIME_RAM_BYTES, board["free_ram"], _SMALLER),
+        ("RAM", files.ram_bytes + bundle.runtime_ram_bytes(link), board["free_ram"], _SMALLER),
         ("flash", files.flash_bytes, board["free_flash"], _MAKE_ROOM),
     ):
         if needed > free:

@@ -11,6 +11,7 @@ import typer
 
 from spikelet.cli import options
 from spikelet.cli.data_options import Picks, picking_data
+from spikelet.cli.interrupts import deferrable_interrupts
 from spikelet.cli.output import Json, say, show
 from spikelet.errors import SpikeletError
 from spikelet.files import refuse_overwriting
@@ -85,9 +86,11 @@ def stream(
                 sinks.append(files.enter_context(open_recorder(record, source.format, names, classes)))
             if output != "-":
                 sinks.append(files.enter_context(live_view(board.interface, source, statistics)))
+            uninterrupted = files.enter_context(deferrable_interrupts())
             for sample, answer in boards.stream(board, source, statistics):
-                for sink in sinks:
-                    sink.write(sample, answer)
+                with uninterrupted:
+                    for sink in sinks:
+                        sink.write(sample, answer)
 
 
 def summary_lines(facts: dict[str, Any]) -> Iterator[str]:
