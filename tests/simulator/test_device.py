@@ -14,7 +14,7 @@ def test_the_simulator_answers_as_the_interpreter(cpu):
 
 
 def test_an_unknown_cpu_is_refused_with_the_choices():
-    with pytest.raises(SpikeletError, match="no CPU 'z80'. Choose from m0plus"):
+    with pytest.raises(SpikeletError, match=r"no CPU 'z80'\. Choose from m0plus"):
         connect("sim", cpu="z80")
 
 

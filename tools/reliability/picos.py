@@ -36,8 +36,11 @@ def walk(folder):
             print(path)
             walk(path)
         else:
+            checksum = 0
             with open(path, "rb") as file:
-                print(path, binascii.crc32(file.read(0 if name.startswith("ballast") else 20000)))
+                while not name.startswith("ballast") and (block := file.read(512)):
+                    checksum = binascii.crc32(block, checksum)
+            print(path, checksum)
 walk("")
 """
 _FILL = """
