@@ -5,7 +5,9 @@ venv=${SPIKELET_VENV:-$PWD/.venv}
 if ! cmp -s pyproject.toml "$venv/installed.toml"; then
   echo "Installing Spikelet and its test tools in $venv" >&2
   [ -x "$venv/bin/python" ] || python3 -m venv "$venv"
-  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable '.[test]'
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile --editable '.[test]'
   cp pyproject.toml "$venv/installed.toml"
 fi
 export PATH=$venv/bin:$PATH
+# Compiling only the modules that are used, on first use, is far quicker than having pip compile them all.
+unset PYTHONDONTWRITEBYTECODE
