@@ -31,7 +31,7 @@ class _Builder:
         if rng.random() < 0.2:
             weights = np.sign(weights[:, :1]) * np.full_like(weights, largest)  # every sum at its bound
         weights *= rng.random(weights.shape) < rng.choice([1, 1, 1, 0.1])
-        hints = rng.choice([0, 0.5, 0.9]), 0.3, rng.choice([0.1, 0.7, 5, 40])
+        hints = rng.choice([0, 0.5, 0.9]), rng.choice([0.1, 0.7, 5, 40])
         return layers.Matrix(weights, rng.integers(-5000, 5000, outputs), *map(float, hints))
 
     def rescale(self, sums, limit=None):

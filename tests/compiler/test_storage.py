@@ -97,6 +97,12 @@ def test_a_small_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypat
         Model.load(swollen)
 
 
+def test_probes_out_of_order_are_refused():
+    model = Model.load(SAMPLE)
+    with pytest.raises(ModelError, match="probes are in order"):
+        replace(model, probes=model.probes[::-1])
+
+
 def leaves(node, path=()):
     if isinstance(node, dict | list):
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):

@@ -38,8 +38,8 @@ def test_a_stray_spike_on_a_quiet_channel_stays_small():
     assert SoftScale().fit_transform(rates)[5, -1] < 1  # a z-score would be 24
 
 
-def test_smoothing_is_a_first_order_filter_that_starts_at_the_mean():
-    keep, mean = np.exp(-1 / 4), RATES.mean(axis=0)
+def test_smoothing_is_a_first_order_filter_that_starts_at_its_own_mean():
+    keep, mean = np.exp(-1 / 4), Smoothing(4).fit_transform(RATES).mean(axis=0)
     expected = lfilter([1 - keep], [1, -keep], RATES - mean, axis=0) + mean
     assert Smoothing(4).fit_transform(RATES) == pytest.approx(expected)
 

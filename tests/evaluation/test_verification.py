@@ -50,6 +50,32 @@ def test_scores_on_frames_seen_in_training_are_marked(model):
     assert not unseen.faults
 
 
+def test_a_sliding_window_is_scored_only_once_it_is_full():
+    trials = choosing(depth=2)
+    bins = np.random.default_rng(0).multinomial(trials.rates, [0.2] * 5).swapaxes(1, 2).reshape(-1, 12)
+    trial = np.arange(len(trials)).repeat(5)
+    finer = spikelet.Recording(bins, labels=trials.labels[trial], trial=trial, bin_s=0.1, unit="counts")
+    assert spikelet.verify(spikelet.train(trials, "poisson"), finer).fixed_score == 1
+
+
+def test_one_target_as_a_plain_vector_is_scored():
+    one = replace(reaching(), targets=reaching().targets[:, 0])
+    assert spikelet.verify(spikelet.train(one, "ole"), one).fixed_score > 0.5
+
+
+def test_a_strangers_fingerprint_cannot_hang_it(model):
+    strange = replace(model, arrays=model.arrays | {"seen_sampling": np.array([1e12, 1, 0])})
+    assert spikelet.verify(strange, reaching()).seen_in_training == 0
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_error_too_large_to_measure_is_no_pass():
+    scaled = replace(reaching(), rates=reaching().rates - 0.5, unit=None)
+    model = spikelet.train(scaled, "ole")
+    scaled.rates[7] = 1e200
+    assert spikelet.verify(model, scaled).faults
+
+
 def test_a_program_that_strays_from_its_float_reference_fails(model):
     matrix, *rest = model.program.layers
     crude = replace(matrix, weights=matrix.weights // 32 * 32)

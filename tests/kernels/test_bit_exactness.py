@@ -55,9 +55,7 @@ def test_the_dsp_kernel_on_the_other_cores(cpu, seed):
 @pytest.mark.parametrize("weight", [127, -127])
 def test_packed_sums_are_exact_on_both_sides_of_their_guard(cpu, backend, weight, monkeypatch):
     channels, outputs = 96, 9
-    matrix = Matrix(
-        np.full((outputs, channels), weight), np.zeros(outputs, int), zeros=0.5, ones=0.3, mean=0.7
-    )
+    matrix = Matrix(np.full((outputs, channels), weight), np.zeros(outputs, int), zeros=0.5, mean=0.7)
     halve = Rescale(np.zeros(outputs, int), np.ones(outputs, int), -32767, 32767)
     program = Program(channels, 0, 255, (matrix, halve), speed_weights(np.ones(outputs))[0])
     # 258 counts at a weight of 127 are the most that 16 bits hold.

@@ -1,8 +1,8 @@
 """Ambiguous and mistaken picks, and the limits."""
 
 import pickle
-import sys
 import struct
+import sys
 import zipfile
 import zlib
 from dataclasses import replace
@@ -91,7 +91,7 @@ def test_damaged_missing_and_foreign_files_are_named(tmp_path, suffix):
 def test_the_error_for_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pynwb", None)
     (tmp_path / "day.nwb").touch()
-    with pytest.raises(DataError, match=r"pip install 'spikelet\[nwb\]'"):
+    with pytest.raises(DataError, match="pip install pynwb"):
         read(tmp_path / "day.nwb")
 
 
@@ -137,6 +137,15 @@ def test_a_huge_array_declared_inside_a_matlab_struct_is_refused(tmp_path, inner
     (tmp_path / "day.mat").write_bytes(honest[:128] + body)
     with pytest.raises(DataError, match="declares an array of 2,500,000,000 elements"):
         read(tmp_path / "day.mat")
+
+
+@pytest.mark.parametrize(
+    "selection", [{"rates": 3}, {"zzz": 1}, {"bin_ms": "x"}, {"align": 3}, {"where": [["="]]}]
+)
+def test_damaged_remembered_options_are_named(tmp_path, selection):
+    np.savez(tmp_path / "day.npz", rates=COUNTS)
+    with pytest.raises(DataError, match="remembers are damaged"):
+        read(tmp_path / "day.npz", like=replace(read(tmp_path / "day.npz").format, selection=selection))
 
 
 def test_what_a_model_remembers_never_leads_to_another_file(tmp_path):

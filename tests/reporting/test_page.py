@@ -15,11 +15,11 @@ from populations import choosing, reaching
 from spikelet.cli import app
 from spikelet.decoders import CLASSIFIERS, REGRESSORS
 from spikelet.errors import SpikeletError
+from spikelet.evaluation.vetting import vetted
 from spikelet.kernels.targets import CPUS
 from spikelet.recordings import Recording
 from spikelet.reporting import assessment
 from spikelet.reporting import page as page_module
-from spikelet.reporting.vetting import vetted
 
 AWKWARD = ("<script>alert(1)</script>", r"$\nonsense{$ & 5$", "_左手")
 
@@ -151,12 +151,6 @@ def test_a_model_that_remembers_little_says_what_is_left_out(cursor, page_of, on
     page = page_of(replace(cursor, facts={"chosen": 3}, arrays={"scree": np.eye(2)}), reaching())
     assert "malformed: chosen, scree." in page.text
     assert "keeps no record of its training frames" in page.text
-
-
-def test_probes_out_of_order_cost_only_the_table_of_layers(page_of, only_decoding):
-    model = spikelet.compile([np.ones((5, 12)), np.ones((2, 5))], reaching())
-    assert "layer 2" in page_of(model, reaching()).text
-    assert "layer 2" not in page_of(replace(model, probes=model.probes[::-1]), reaching()).text
 
 
 def test_one_frame_is_enough_for_a_page(cursor, chooser, page_of):

@@ -157,3 +157,9 @@ def test_the_locust_waveforms_fall_into_three_clusters(data):
     model = train(recording, "kmeans")
     assert model.facts["chosen"] == {"clusters": 3, "components": 3}
     assert np.mean(model.predict(recording, fixed=True) == model.predict(recording)) >= 0.99
+
+
+def test_smoothing_in_front_of_a_history_costs_the_board_only_its_outputs():
+    trials = replace(reaching(), trial=np.arange(600) // 70)
+    last = train(trials, "wiener", history=3, smooth=4).graph.operations[-1]
+    assert (type(last).__name__, len(last.initial)) == ("Smooth", 2)

@@ -29,7 +29,7 @@ def _rewrite(operations: list[Operation]) -> tuple[int, list[Operation]] | None:
         case [Smooth() as smooth, Affine() as affine, *_] if len(affine.bias) <= len(smooth.initial):
             return 2, [affine, Smooth(smooth.keep, affine.weights @ smooth.initial + affine.bias)]
         case [Smooth() as smooth, History() as history, Affine() as affine, *_] if np.allclose(
-            smooth.initial, history.fill, rtol=1e-12, atol=0
+            smooth.initial, history.fill, rtol=1e-9, atol=0
         ):
             # Both filters start at rest on the same value, so their order does not matter.
             at_rest = affine.weights @ np.tile(history.fill, history.length) + affine.bias

@@ -43,7 +43,6 @@ class Matrix:
     bias: Ints
     # What calibration inputs were like. These choose a kernel's schedule, and never change a result.
     zeros: float = 0.0
-    ones: float = 0.0
     mean: float = 0.0
 
     @property
@@ -63,7 +62,7 @@ class Matrix:
         inputs.require_cell(Cell.U8, Cell.I16)
         require_table(self.bias, (self.bias.size,), *Cell.I32.limits, "biases")
         require_table(self.weights, (len(self.bias), len(inputs)), -32767, 32767, "weights")
-        require(0 <= self.zeros <= 1 and 0 <= self.ones <= 1 and 0 <= self.mean < 65536, "hints are sane")
+        require(0 <= self.zeros <= 1 and 0 <= self.mean < 65536, "hints are sane")
         # Zero is in every term's range, so that a kernel may skip terms and add the rest in any order.
         ends = self.weights * np.minimum(inputs.low, 0), self.weights * np.maximum(inputs.high, 0)
         low = np.minimum(*ends).sum(axis=1) + np.minimum(self.bias, 0)
@@ -145,9 +144,12 @@ class Rescale:
     flat_low: bool = False
     flat_high: bool = False
 
+    @property
+    def counted(self) -> tuple[bool, bool]:
+        return not self.flat_low, not self.flat_high
+
     def run(self, values: Array, frames: Frames) -> Array:
-        counted = not self.flat_low, not self.flat_high
-        return frames.clamp((values + self.bias) >> self.shift, self.low, self.high, counted)
+        return frames.clamp((values + self.bias) >> self.shift, self.low, self.high, self.counted)
 
     def bound(self, inputs: Range) -> Range:
         require_table(self.bias, (len(inputs),), *Cell.I32.limits, "biases")

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,8 @@ class Model:
         ]
         require(len(choices) == (0 if self.classes is None else 2), "only a classifier has classes")
         require(all(step.classes.max() < len(self.classes or ()) for step in choices), "classes have names")
+        places = [(probe.layers_done, -probe.stages_left) for probe in self.probes]
+        require(all(a < c and b <= d for (a, b), (c, d) in pairwise(places)), "the probes are in order")
         for probe in self.probes:
             probe.check(self.graph, program)
 
@@ -87,6 +90,12 @@ class Model:
         """Names what a board would compute: equal for two models only if their answers are."""
         described = replace(self.interface, format=replace(self.format, selection={}))
         return hashlib.sha256(storage.to_json((self.program, described)).encode()).hexdigest()[:16]
+
+    @property
+    def window(self) -> int:
+        """The frames that a sliding classifier sums; 1 for any other model."""
+        first = self.graph.operations[0]
+        return first.length if isinstance(first, real.Window) else 1
 
     @property
     def can_slide(self) -> bool:

@@ -29,7 +29,7 @@ class Precision:
         """What breaks the budget, if anything does."""
         if self.same_class is not None and self.same_class < MIN_SAME_CLASS:
             return f"only {self.same_class:.1%} of frames keep their class, of {MIN_SAME_CLASS:.0%} needed"
-        if self.error_db is not None and self.error_db < MIN_ERROR_DB:
+        if self.error_db is not None and not self.error_db >= MIN_ERROR_DB:  # NaN too
             return f"the error is only {self.error_db:.1f} dB below the signal, of {MIN_ERROR_DB:.0f} needed"
         if self.r2_change is not None and abs(self.r2_change) > MAX_R2_CHANGE:
             return f"R² moves by {self.r2_change:+.4f}, where {MAX_R2_CHANGE} is allowed"

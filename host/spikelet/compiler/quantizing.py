@@ -37,14 +37,13 @@ class Calibration:
     extremes: Floats  # the least and the greatest of each element
     mean: Floats
     zeros: float
-    ones: float
 
     @classmethod
     def of(cls, values: Array) -> "Calibration":
         extremes = np.array([values.min(axis=0), values.max(axis=0)], dtype=float)
         if not np.isfinite(extremes).all():
             raise ModelError("The decoder gives values that are not finite on its calibration data.")
-        return cls(extremes, values.mean(axis=0), float(np.mean(values == 0)), float(np.mean(values == 1)))
+        return cls(extremes, values.mean(axis=0), float(np.mean(values == 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +119,7 @@ class Quantizer:
     def settle(self, values: Calibration, rest: Sequence[real.Stage]) -> None:
         """End a layer: from here its integers can be held against the float graph's values."""
         self._narrow(values, rest)
-        if self.layers:
+        if len(self.layers) > (self.probes[-1].layers_done if self.probes else 0):
             self.probes.append(Probe(len(rest), len(self.layers), self.scaling))
 
     def _narrow(self, values: Calibration, rest: Sequence[real.Stage]) -> None:
@@ -175,7 +174,7 @@ class Quantizer:
         lost = ((sums.taps / scale[:, None] - taps) @ sums.inputs.mean).sum(axis=0)
         bias = np.zeros(lags * outputs, np.int64)
         bias[:outputs] = np.rint((sums.bias - offset) / scale + lost) + half
-        hints = sums.inputs.zeros, sums.inputs.ones, float(np.abs(sums.inputs.mean).mean())
+        hints = sums.inputs.zeros, float(np.abs(sums.inputs.mean).mean())
         self._append(layers.Matrix(taps.reshape(lags * outputs, -1), bias, *hints))
         if lags > 1:
             fill = np.clip(np.rint(taps @ sums.fill).ravel(), self.range.low, self.range.high)
@@ -265,7 +264,7 @@ class Quantizer:
             Range(np.append(self.range.low, state.low), np.append(self.range.high, state.high), Cell.I16),
             bits=(),
         )
-        both = Calibration(after.extremes, np.append(before.mean, after.mean), zeros=0.0, ones=0.0)
+        both = Calibration(after.extremes, np.append(before.mean, after.mean), zeros=0.0)
         step._start_sums(np.hstack([forward, backward])[None], np.zeros(len(initial)), both.mean, both, 16)
         step._rescale(scale, centre, -limit, limit, exactly=True)
         matrix, rescale = step.layers

@@ -8,6 +8,7 @@ from sklearn import decomposition
 from sklearn.base import TransformerMixin
 
 from spikelet.arrays import Array, Bools, Floats
+from spikelet.compiler import series
 from spikelet.compiler.graph import Affine, Function, Graph, Operation, Smooth
 from spikelet.decoders.base import Estimator, whole_number
 from spikelet.decoders.scaling import Spread
@@ -46,15 +47,24 @@ class SquareRoot(Feature):
 
 
 class Smoothing(Feature):
-    """An exponential average with a time constant of `bins`, which starts at each channel's mean."""
+    """An exponential average with a time constant of `bins`, which starts at its own mean."""
 
     def __init__(self, bins: float = 3.0) -> None:
         self.bins = bins
 
+    def fit(self, X: Any, y: Any = None, restarts: Bools | None = None) -> Self:
+        self._restarts = restarts
+        return super().fit(X, y)
+
     def _learn(self, rates: Array) -> list[Operation]:
         if not 0 < self.bins <= 1000:
             raise ModelError(f"Smoothing takes a time constant above 0 and up to 1000 bins, not {self.bins}.")
-        return [Smooth(float(np.exp(-1 / self.bins)), rates.mean(axis=0, dtype=float))]
+        # Starting at the mean of its own output, which is also what a history behind it starts with, lets
+        # the compiler smooth a decoder's few outputs instead of its many channels.
+        keep, age = float(np.exp(-1 / self.bins)), series.ages(len(rates), self._restarts)
+        frames_left = series.ages(len(rates), np.roll(age == 0, -1)[::-1])[::-1] + 1
+        weights = 1 - keep**frames_left
+        return [Smooth(keep, series.multiply(rates.T, weights[None])[:, 0] / weights.sum())]
 
 
 class PCA(Feature):

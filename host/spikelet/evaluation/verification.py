@@ -7,9 +7,10 @@ import numpy as np
 
 from spikelet.arrays import Array, Floats
 from spikelet.board import Board, stream
-from spikelet.compiler import Model, precision
+from spikelet.compiler import Model, precision, series
 from spikelet.evaluation import scores
 from spikelet.evaluation.fingerprint import seen_in_training
+from spikelet.evaluation.vetting import vetted
 from spikelet.live import replay
 from spikelet.recordings import Recording
 
@@ -42,7 +43,7 @@ def verify(
     progress: Callable[[], None] = lambda: None,
 ) -> Verification:
     """`progress` is called for each frame that the board decodes."""
-    model, recording = model.fitted_to(data)
+    model, recording = vetted(model)[0].fitted_to(data)
     reference, fixed = model.run(recording).values, model.run(recording, fixed=True)
     metric, float_score = score(model, recording, reference)
     seen = seen_in_training(model, recording)
@@ -65,7 +66,10 @@ def score(model: Model, recording: Recording, values: Floats) -> tuple[str | Non
     if model.classes is None and targets is not None and targets.shape == values.shape:
         return "r2", scores.r2(targets, values)
     if model.classes is not None and labels is not None and model.facts.get("task") != "clusters":
-        return "accuracy", scores.accuracy(labels, model.interface.labels(values[:, 0]))
+        # A window that is still filling is no miss.
+        ready = series.ages(len(recording), recording.restarts) >= model.window - 1
+        if ready.any():
+            return "accuracy", scores.accuracy(labels[ready], model.interface.labels(values[ready, 0]))
     return None, None
 
 

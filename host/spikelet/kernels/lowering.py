@@ -10,7 +10,7 @@ from spikelet.compiler.graph import NO_CLASS, ONE
 from spikelet.compiler.program import Program
 from spikelet.kernels.arena import offset_of
 from spikelet.kernels.code import Code, Column, Inputs
-from spikelet.kernels.expressions import ARENA, CONTROL, Memory, Rectified, Value, Variable, Vector
+from spikelet.kernels.expressions import ARENA, CONTROL, Memory, Rectified, Variable, Vector
 from spikelet.kernels.shaping import OUTPUTS, lower_shaping
 from spikelet_wire import tables
 
@@ -75,12 +75,25 @@ def copy(code: Code, count: int, source: Column, target: Vector) -> None:
         code.set(place, value)
 
 
-def _clamp(code: Code, value: Variable, end: Value, above: bool, counted: bool = True) -> None:
-    with code.rarely(value > end if above else value < end):
-        if counted:
+def _clamp(
+    code: Code,
+    value: Variable,
+    low: Variable | None,
+    high: Variable,
+    counted: tuple[bool, bool] = (True, True),
+) -> None:
+    def set_to(end: Variable, count: bool) -> None:
+        if count:
             code.set(value, _SATURATED + 1)
             code.set(_SATURATED, value)
         code.set(value, end)
+
+    with code.rarely(value > high):
+        set_to(high, counted[1])
+    if low is not None:
+        # No value is past both ends, so only the dearer one adds to the worst case.
+        with code.rarely(value < low), code.at_most(int(counted[0] > counted[1])):
+            set_to(low, counted[0])
 
 
 def _clamp_inputs(code: Code, program: Program, inputs: Vector) -> None:
@@ -188,8 +201,7 @@ def _window(code: Code, window: layers.Window, source: Vector, width: int) -> Ve
             code.set(total, running + value - slot)
             code.set(slot, value)
             code.set(running, total)
-            _clamp(code, total, high, above=True)
-            _clamp(code, total, low, above=False)
+            _clamp(code, total, low, high)
             code.set(result, total)
         code.set(value, oldest + frame_bytes)
         with code.when(value.equals(window.length * frame_bytes)):
@@ -205,9 +217,7 @@ def _rescale(code: Code, rescale: layers.Rescale, source: Vector, target: Vector
         for wide, narrow, bias, shift in code.sweep(len(rescale.bias), *columns):
             shifted = wide + bias >> shift
             code.set(value, Rectified(shifted) if rectifies else shifted)
-            _clamp(code, value, high, above=True, counted=not rescale.flat_high)
-            if not rectifies:
-                _clamp(code, value, low, above=False, counted=not rescale.flat_low)
+            _clamp(code, value, None if rectifies else low, high, rescale.counted)
             code.set(narrow, value)
     return target
 

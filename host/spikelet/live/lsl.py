@@ -32,7 +32,7 @@ def _pylsl() -> Any:
         import pylsl
     except (ImportError, RuntimeError) as error:  # the second where liblsl itself is missing
         raise DataError(
-            "Lab Streaming Layer needs pylsl and liblsl. Install them: pip install 'spikelet[lsl]'"
+            "Lab Streaming Layer needs pylsl and liblsl. Install them: pip install pylsl"
         ) from error
     return pylsl
 

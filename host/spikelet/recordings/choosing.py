@@ -52,7 +52,7 @@ class Choice:
 
 def choose(catalog: Catalog, picks: Picks, like: FrameFormat | None, behaviour: bool) -> Choice:
     choice = Choice(catalog, picks, like, {}, {}, [])
-    remembered = Picks.parse(like.selection if like else {})
+    remembered = Picks.recalled(like.selection if like else {})
     specs = dict(picks.specs)
     says_what_to_decode = bool(specs.get("targets") or specs.get("labels"))
     unasked = [

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -68,6 +69,14 @@ class Picks:
             where=_conditions(given["where"]) if "where" in given else None,
         )
 
+    @classmethod
+    def recalled(cls, selection: Mapping[str, Any]) -> "Picks":
+        """What a model remembers, which in a stranger's file could be anything."""
+        with suppress(TypeError, AttributeError):
+            if isinstance((picks := cls.parse(selection)).align, str | None):
+                return picks
+        raise DataError("The options that the model remembers are damaged. Train it again.")
+
     @property
     def window_s(self) -> tuple[float, float] | None:
         """The window's offset and width; None for the whole trial."""
@@ -111,6 +120,6 @@ def _conditions(where: str | Sequence[str] | Mapping[str, object]) -> tuple[str,
     if isinstance(where, Mapping):
         where = [f"{name}={value}" for name, value in where.items()]
     conditions = tuple(filter(None, [where] if isinstance(where, str) else where))
-    if wrong := [condition for condition in conditions if "=" not in condition]:
+    if wrong := [condition for condition in conditions if not condition.partition("=")[1]]:
         raise DataError(f"--where takes NAME=VALUE or NAME!=VALUE, not {wrong[0]!r}.")
     return conditions

@@ -48,6 +48,10 @@ class Recording:
     restart: Bools | None = None  # set where neither timestamps nor trials show where time jumps
     unpicked: tuple[str, ...] = ()  # what could be behaviour, where none was read
 
+    def __post_init__(self) -> None:
+        if self.targets is not None and np.ndim(self.targets) == 1:
+            object.__setattr__(self, "targets", np.asarray(self.targets, float)[:, None])
+
     def __len__(self) -> int:
         return len(self.rates)
 

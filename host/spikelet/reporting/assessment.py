@@ -7,17 +7,16 @@ import numpy as np
 
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler import Model, series
-from spikelet.compiler.graph import NO_CLASS, Window
+from spikelet.compiler.graph import NO_CLASS
 from spikelet.compiler.probes import LayerError, Probe, layer_errors
-from spikelet.compiler.program import MAX_LAYERS
 from spikelet.decoders.base import known
 from spikelet.errors import DataError
 from spikelet.evaluation.verification import Verification, verify
+from spikelet.evaluation.vetting import LARGEST, vetted
 from spikelet.kernels.targets import CPUS
 from spikelet.recordings import Recording
 from spikelet.reporting.channels import Channels, survey_channels
 from spikelet.reporting.costs import Cost, console_cycles, cost_on
-from spikelet.reporting.vetting import LARGEST, vetted
 from spikelet.training.validation import HeldOut
 
 MOST_FRAMES = 200_000
@@ -51,15 +50,11 @@ def assess(model: Model, data: Recording | Array) -> Assessment:
     model, whole = model.fitted_to(data)
     if not len(whole):
         raise DataError(f"{whole.source} has no frames to report on.")
-    if whole.targets is not None:
-        whole = replace(whole, targets=whole.targets.reshape(len(whole), -1))
-    first = model.graph.operations[0]
-    window = first if isinstance(first, Window) else None
-    length = window.length if window else 1
+    length = model.window
     frame_numbers, recording = _excerpt(whole, length)
     age = series.ages(len(recording), recording.restarts)
     ready = np.flatnonzero(age >= length - 1)
-    windows = window.run(recording.rates, age)[ready] if window else recording.rates
+    windows = model.graph.operations[0].run(recording.rates, age)[ready] if length > 1 else recording.rates
 
     reference, fixed = (model.run(recording, fixed).values for fixed in (False, True))
     if not np.abs(reference).max() < LARGEST:
@@ -101,7 +96,7 @@ def _excerpt(whole: Recording, window: int) -> tuple[Ints, Recording]:
 
 
 def _score(found: Verification, recording: Recording, fixed: Floats, ready: Ints) -> HeldOut | None:
-    """In training's terms, so that both agree on what guessing is. A window still filling is no miss."""
+    """In training's terms, so that both agree on what guessing is."""
     if found.metric is None or found.fixed_score is None or not len(ready):
         return None
     if found.metric == "r2" and recording.targets is not None:
@@ -109,8 +104,9 @@ def _score(found: Verification, recording: Recording, fixed: Floats, ready: Ints
     assert recording.labels is not None
     answered = recording.labels[fixed[:, 0] != NO_CLASS].tolist()
     commonest = max(Counter(answered).values(), default=0) / max(1, len(answered))
-    accuracy = found.fixed_score * len(recording) / len(ready)
-    return HeldOut("accuracy", None, accuracy, commonest, len(ready), "", {}, len(answered) / len(ready))
+    return HeldOut(
+        "accuracy", None, found.fixed_score, commonest, len(ready), "", {}, len(answered) / len(ready)
+    )
 
 
 def _held_out(model: Model) -> HeldOut | None:
@@ -127,8 +123,4 @@ def _layers(model: Model, recording: Recording, age: Ints) -> list[LayerError]:
     at_inputs = Probe(len(model.graph.stages()), 0, model.interface.inputs)
     integers, clipped = model.interface.quantize(recording.rates)
     (inputs,) = layer_errors(model.graph, model.program, (at_inputs,), recording.rates, integers, age)
-    try:
-        layers = model.layer_errors(recording) if len(model.probes) <= MAX_LAYERS else []
-    except (ValueError, IndexError):  # probes that are each inside the model can still be out of order
-        layers = []
-    return [replace(inputs, name="inputs", saturated=int(clipped.sum())), *layers]
+    return [replace(inputs, name="inputs", saturated=int(clipped.sum())), *model.layer_errors(recording)]

@@ -1,6 +1,6 @@
 """Bringing yesterday's model up to date from about a minute of today's rates."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from spikelet.decoders.scaling import Spread
 from spikelet.errors import DataError, ModelError
 from spikelet.evaluation import scores
 from spikelet.evaluation.fingerprint import fingerprint
+from spikelet.evaluation.vetting import vetted
 from spikelet.recordings import Recording, conform
 from spikelet.recordings.binning import coarsen
 from spikelet.recordings.variables import listing
@@ -32,8 +33,10 @@ def recalibrate(
     Where `data` has the model's targets or labels, refit it too, with the old weights as the prior.
     What changed is in the new model's `facts["recalibration"]`.
     """
-    recorded = (model.arrays.get(f"channel_{field.name}", np.zeros(0)) for field in fields(Baseline))
-    if any(array.shape[:1] != (model.format.channels,) for array in recorded):
+    sound, malformed = vetted(model)
+    if malformed:
+        raise ModelError(f"This model's record of its {listing(malformed)} is damaged. Train it again.")
+    if "channel_mean" not in sound.arrays:
         raise ModelError(
             "This model has no record of its channels. Make it with `train` or `spikelet.compile`."
         )

@@ -52,7 +52,7 @@ class Experiment:
             usable = known(wanted)
             return estimator.fit(values[usable], np.squeeze(wanted[usable]))
         for step in front:
-            step.fit(values, wanted)
+            fit_given(step, values, wanted, {"restarts": restarts})
             values = (
                 step.transform(values, restarts) if isinstance(step, Estimator) else step.transform(values)
             )

@@ -19,7 +19,7 @@ def variables(path: Path, stack: ExitStack) -> Iterator[Variable]:
     try:
         import pynwb
     except ImportError as error:
-        raise DataError(f"Reading {path} needs pynwb. Install it: pip install 'spikelet[nwb]'") from error
+        raise DataError(f"Reading {path} needs pynwb. Install it: pip install pynwb") from error
     reader = stack.enter_context(pynwb.NWBHDF5IO(path, "r"))
     found = {reader.manager.get_builder(item).path: item for item in reader.read().objects.values()}
     for place, item in sorted(found.items()):

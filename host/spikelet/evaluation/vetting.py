@@ -16,7 +16,7 @@ Shapes = Mapping[str, tuple[int | str, ...]]  # a letter is a length on which a 
 
 
 def vetted(model: Model) -> tuple[Model, list[str]]:
-    """The model with only such facts and arrays as a report can rely on, and the names of malformed ones."""
+    """The model with only such facts and arrays as can be relied on, and the names of malformed ones."""
     facts, malformed = {}, []
     arrays: dict[str, Array] = {}
     for name, is_sound in _fact_tests(model.format.channels).items():
