@@ -20,6 +20,7 @@ def test_what_is_missing_skips_with_a_reason_but_fails_in_ci(tmp_path, ci, closi
         "XDG_CACHE_HOME": str(tmp_path),
         "PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), str(ROOT / "tools")]),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "PYTEST_ADDOPTS": "",
     }
     command = [sys.executable, "-m", "pytest", "-p", "rig_fixtures", "-rs", "--continue-on-collection-errors"]
     printed = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
