@@ -27,13 +27,11 @@ def survey(autostart: str) -> None:
     """Print what the host needs to know to build for this board."""
     import machine
 
-    tidy()  # what a power cut left would pass for a lack of room
-    disk, loader = os.statvfs(os.getcwd()), _read(_LOADERS[1])
+    loader = _read(_LOADERS[1])
     gc.collect()
     facts = {
         "mpy": getattr(sys.implementation, "_mpy", 0),
         "free_ram": gc.mem_free(),
-        "free_flash": disk[1] * disk[4],
         "has_usb": hasattr(machine, "USBDevice"),
         "loader": None if loader is None else crc32(loader),
         "has_main": _exists("main.py"),
@@ -46,6 +44,7 @@ def begin() -> None:
     """Print the folder of a new, empty slot."""
     if not _exists(_HOME):
         os.mkdir(_HOME)
+    tidy()
     folder = f"{_HOME}/{max(_slots() + [0]) + 1}"  # noqa: RUF005
     os.mkdir(folder)
     os.mkdir(folder + "/spikelet_wire")

@@ -245,6 +245,12 @@ def test_firmware_that_cannot_load_the_kernel_is_refused_before_anything_is_writ
     assert disk.states == []
 
 
+def test_code_for_another_cpu_is_never_run(pico):
+    with connect(pico.port) as board, pytest.raises(BoardError, match="built for other firmware"):
+        installing.install(board.console, NEW, "console", lambda: None, CPUS["m4"])
+    assert picos.files(pico) == []
+
+
 def test_flash_and_remove_leave_every_file_of_the_users(clock):
     users = {"spikelet_device": None} | USERS
     board, _, disk = installed(None, entries=users)

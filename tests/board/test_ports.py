@@ -43,6 +43,11 @@ def test_a_socket_that_nobody_serves_is_named():
             connect(f"socket://127.0.0.1:{unserved.getsockname()[1]}")
 
 
+def test_opening_a_port_asserts_dtr():
+    with connect("loop://") as board:
+        assert board.console.serial.dsr  # which a loop ties to DTR
+
+
 def test_two_programs_cannot_hold_one_port(terminal):
     with connect(terminal), pytest.raises(BoardError, match="in use by another program"):
         connect(terminal)

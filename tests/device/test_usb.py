@@ -1,11 +1,14 @@
 """The runtime's own USB serial port, on the emulated Pico."""
 
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from reliability import decoders, picos
+from rigs.repl import open_port
 from spikelet.board import Restarted, boards, connect
 from spikelet.board.packing import pack_rates
 from spikelet.recordings import Recording
@@ -105,6 +108,17 @@ def test_ctrl_c_gets_in_mid_stream_and_the_port_then_decodes_nothing(pico):
         with board.console.timing_out_after(10):
             assert board.console.serial.read_until(b">>> ").endswith(b">>> ")
         assert link.status() is None
+
+
+def test_mpremote_resume_gets_in_and_leaves_the_link_up(pico):
+    picos.boot(pico, "usb")
+    command = [sys.executable, "-m", "mpremote", "connect", pico.port, "resume", "eval", "6 * 7"]
+    with open_port(pico.second_port) as port:
+        assert subprocess.run(command, capture_output=True, text=True, timeout=60).stdout.strip() == "42"
+        port.timeout = 0.05
+        assert port.read() == b""  # a dropped port would raise
+    with picos.plugged_in(pico), connect() as board:
+        assert decoders.decodes_as(board, MODEL)
 
 
 def test_a_host_starts_the_link_again_after_a_reset_into_the_users_own_main_py(pico):

@@ -54,15 +54,20 @@ def full_filesystem(pico: Pico, new: Model) -> Iterator[bytes]:
     """Frees a block at a time until the install just fits. Each refusal must leave the board as it was."""
     write(pico, "notes.txt", NOTES)
     flash(pico, decoders.wiener())
-    fill(pico, 4)
+    fill(pico)
+    refusals = 0
     while True:
         before = files(pico)
         try:
-            return _cuts_of_flashing(pico, new)
+            cuts = _cuts_of_flashing(pico, new)
+            break
         except BoardError as error:
             assert "delete some files" in str(error), error  # noqa: PT017
             assert files(pico) == before, "a refused install changed the files"
+        refusals += 1
         free_a_block(pico)
+    assert refusals, "the filesystem was not full"
+    return cuts
 
 
 def _cuts_of_flashing(pico: Pico, new: Model) -> Iterator[bytes]:

@@ -46,10 +46,10 @@ walk("")
 _FILL = """
 import os
 with open("ballast", "wb") as file:
-    for _ in range(os.statvfs("/")[4] - {blocks} - 24):
+    for _ in range(os.statvfs("/")[4] - 24):
         file.write(bytes(4096))
 number = 10
-while os.statvfs("/")[4] > {blocks}:
+while 0 < os.statvfs("/")[4] < 99:
     number += 1
     with open("ballast%d" % number, "wb") as file:
         file.write(bytes(4000))
@@ -127,9 +127,8 @@ def files(pico: Pico) -> list[str]:
     return run(pico, _LIST_FILES).splitlines()
 
 
-def fill(pico: Pico, blocks: int) -> None:
-    """Leave that many blocks of the filesystem free."""
-    run(pico, _FILL.format(blocks=blocks))
+def fill(pico: Pico) -> None:
+    run(pico, _FILL)
 
 
 def free_a_block(pico: Pico) -> None:

@@ -24,7 +24,6 @@ from spikelet_wire import frames, packing, tuning
 _CHUNK_BYTES = 3072  # small enough for the board to compile as a literal
 _TIDYING_S = 2.0
 _SMALLER = "Train with --bits 8, less history or fewer units, or let `spikelet compare --max-ram` choose."
-_MAKE_ROOM = "A new decoder needs room beside the old one: delete some files, or run `flash --remove` first."
 
 
 @dataclass(frozen=True)
@@ -98,15 +97,13 @@ def _give_up(port: Port) -> None:
 
 
 def _require_room(files: bundle.Bundle, board: dict[str, Any], link: LinkName) -> None:
-    for kind, needed, free, way_out in (
-        ("RAM", files.ram_bytes + bundle.runtime_ram_bytes(link), board["free_ram"], _SMALLER),
-        ("flash", files.flash_bytes, board["free_flash"], _MAKE_ROOM),
-    ):
-        if needed > free:
-            raise BoardError(
-                f"The model needs {needed / 1024:,.0f} KB of {kind}, and the board has {free / 1024:,.0f} KB "
-                f"free. {way_out}"
-            )
+    """Room in flash is found by trying, as littlefs reports less than there is."""
+    needed, free = files.ram_bytes + bundle.runtime_ram_bytes(link), board["free_ram"]
+    if needed > free:
+        raise BoardError(
+            f"The model needs {needed / 1024:,.0f} KB of RAM, and the board has {free / 1024:,.0f} KB free. "
+            f"{_SMALLER}"
+        )
     if link == "usb" and not board["has_usb"]:
         raise BoardError("This board's firmware has no machine.USBDevice. Flash with --link console.")
 
@@ -115,7 +112,10 @@ def _explain(exception: str) -> str:
     if exception.startswith("MemoryError"):
         return f"The model does not fit the board's RAM. {_SMALLER}"
     if exception.startswith("OSError") and "28" in exception:
-        return f"The board's filesystem is full. {_MAKE_ROOM}"
+        return (
+            "The board's filesystem is full, and a new decoder needs room beside the old one: delete some "
+            "files, or run `spikelet flash --remove` first."
+        )
     return f"The board could not take the decoder ({exception})."
 
 

@@ -28,9 +28,6 @@ class Filesystem:
         file = io.BytesIO(self._get(path) or b"")
         return file if "b" in mode else io.TextIOWrapper(file, "utf-8")
 
-    def getcwd(self) -> str:
-        return "/"
-
     def listdir(self, folder: str) -> list[str]:
         self._get(folder)
         return [
@@ -52,10 +49,6 @@ class Filesystem:
     def stat(self, path: str) -> tuple[int, ...]:
         content = self._get(path)
         return _FOLDER_MODE if content is None else _FILE_MODE, *[0] * 5, len(content or b"")
-
-    def statvfs(self, _path: str) -> tuple[int, ...]:
-        blocks = self.size // _BLOCK_BYTES
-        return _BLOCK_BYTES, _BLOCK_BYTES, blocks, *[blocks - _blocks(self.entries)] * 2
 
     def _get(self, path: str) -> bytes | None:
         if path not in self.entries:
