@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -107,6 +109,11 @@ def test_a_mistake_gets_one_message_and_changes_no_file(tmp_path, command, cause
 @pytest.mark.parametrize("command", [command.callback.__name__ for command in app.registered_commands])
 def test_every_commands_help_has_an_example(command):
     assert f"Example: spikelet {command}" in run(f"{command} --help")
+
+
+def test_the_version_is_the_projects():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert run("--version").strip() == project["version"]
 
 
 def test_names_cannot_steer_a_terminal():

@@ -163,3 +163,10 @@ def test_smoothing_in_front_of_a_history_costs_the_board_only_its_outputs():
     trials = replace(reaching(), trial=np.arange(600) // 70)
     last = train(trials, "wiener", history=3, smooth=4).graph.operations[-1]
     assert (type(last).__name__, len(last.initial)) == ("Smooth", 2)
+
+
+def test_a_refusal_names_the_artefact_that_caused_it():
+    rates = REACHING.rates.copy()
+    rates[550, 3] = 5000
+    with pytest.raises(ModelError, match="rates reach 5000 in frame 550,"):
+        train(replace(REACHING, rates=rates), "ole")

@@ -1,6 +1,7 @@
 """Training one decoder: score it on held-out frames, refit it on all of them, and quantize it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from spikelet.decoders.base import MAX_CLASSES, known, whole_number
 from spikelet.decoders.foreign import steps_of
 from spikelet.errors import DataError, ModelError
 from spikelet.recordings import Recording
+from spikelet.recordings.variables import listing
 from spikelet.training.channels import Channels, pick_channels
 from spikelet.training.compiling import as_recording
 from spikelet.training.findings import with_findings
@@ -22,6 +24,7 @@ from spikelet.training.validation import Experiment, Fold, HeldOut, least_bits, 
 
 Progress = Callable[[], None]
 
+_ARTEFACT = 4  # times the peak of a busy frame
 _LONGEST_TRIAL_S = 10
 _FEWEST_TURNS = 10
 
@@ -69,16 +72,34 @@ def train(
             raise DataError(f"{error} Record more, or add --force to train anyway.") from None
         return finish(experiment, [], None, settings)
     results = []
-    for held in planned.held_out:
-        results.append(experiment.hold_out(held))
-        progress()
-    held_out = score(experiment, results, planned.method)
-    if held_out.failing and not force:
+    with _naming_artefacts(recording):
+        for held in planned.held_out:
+            results.append(experiment.hold_out(held))
+            progress()
+        held_out = score(experiment, results, planned.method)
+        if held_out.failing and not force:
+            raise ModelError(
+                f"This decoder has learned nothing of use: {held_out.failing}. Check that rates and "
+                "behaviour line up, try `spikelet compare`, or add --force to save it anyway."
+            )
+        return finish(experiment, results, held_out, settings, refit)
+
+
+@contextmanager
+def _naming_artefacts(recording: Recording) -> Iterator[None]:
+    """One wild frame can ruin a score or a range, and nothing else in the message would point to it."""
+    try:
+        yield
+    except ModelError as error:
+        rates = recording.rates
+        peaks = np.maximum(rates.max(axis=1), -rates.min(axis=1).astype(float))
+        usual = np.quantile(peaks, 0.99, method="lower")
+        if not (wild := np.flatnonzero(peaks > _ARTEFACT * usual)).size or not usual:
+            raise
         raise ModelError(
-            f"This decoder has learned nothing of use: {held_out.failing}. Check that rates and behaviour "
-            "line up, try `spikelet compare`, or add --force to save it anyway."
-        )
-    return finish(experiment, results, held_out, settings, refit)
+            f"{error} Artefacts may be the cause: rates reach {peaks.max():g} in frame "
+            f"{listing(wild.tolist())}, and stay within {usual:g} in 99% of frames."
+        ) from error
 
 
 def finish(
