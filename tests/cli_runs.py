@@ -24,9 +24,10 @@ def spikelet(line, **options):
 
 
 @contextmanager
-def started(line, **options):
+def started(line, prelude="", **options):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | options
-    with subprocess.Popen([sys.executable, "-m", "spikelet", *line.split()], text=True, **pipes) as process:
+    program = f"{prelude}\nfrom spikelet.cli import main; main()"
+    with subprocess.Popen([sys.executable, "-c", program, *line.split()], text=True, **pipes) as process:
         try:
             yield process
         finally:

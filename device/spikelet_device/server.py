@@ -76,16 +76,15 @@ class Server:
     def _serve_stream(self, read: "Any", write: "Any") -> None:
         decoder = self.decoder
         kernel, arena, source, answer = decoder.kernel, decoder.address, decoder.packets, decoder.answer
-        packet, shortest = decoder.packet, frames.ENVELOPE_BYTES
-        deliver = self.callbacks and self.callbacks.deliver
-        status = kernel(arena, 0, source)
+        packet, deliver = decoder.packet, self.callbacks and self.callbacks.deliver
         while True:
+            # Ctrl-C is raised only between reads, so a longer first one would swallow mpremote's Ctrl-A.
+            status = 1
             while status > 0:
                 status = kernel(arena, read(packet, status) or 0, source)
             write(self.respond(status) if status else answer)
             if deliver and not status:
                 deliver()
-            status = shortest
 
     def _usb_link(self) -> "UsbLink | None":
         if self._usb is None:

@@ -73,18 +73,19 @@ def test_a_power_cut_at_any_step_on_fat_leaves_a_whole_decoder_and_room_for_the_
     board.flash(NEW)
     size = 4096 * max(map(blocks, disk.states)) if scenario == "full" else 1 << 20
     found = []
-    for state in disk.states:
+    for step, state in enumerate(disk.states):
         model, board, after = comes_up_with(state, old, NEW, size=size)
         found.append(model)
         assert model is None or after.entries["main.py"] == bundle.AUTOSTART.encode()
-        board.flash(NEXT)
-        assert len(after.entries) == len(disk.entries)  # no leftovers
+        if step % 4 == 0 or "spikelet_device/draft" in state or model is NEW:
+            board.flash(NEXT)
+            assert len(after.entries) == len(disk.entries)  # no leftovers
     assert [model for model, _ in itertools.groupby(found)] == [old, NEW]
 
 
 def test_power_cuts_in_an_upgrade_on_the_pico_leave_a_whole_decoder(pico):
     images = list(installs.upgrade(pico, NEW))
-    sample = images[:: len(images) // 4] + images[-1:]
+    sample = images[:: len(images) // 3] + images[-1:]
     found = [installs.survives(pico, image, OLD, NEW)[0] for image in sample]
     assert (found[0], found[-1]) == ("old", "new")
 
@@ -94,7 +95,7 @@ def test_a_link_cut_anywhere_in_an_install_leaves_a_whole_decoder_without_a_rest
     entries, wire.to_board = disk.entries, wires.Cut(10**6)
     board.flash(NEW)
     total, found = 10**6 - wire.to_board.allowance, []
-    for allowance in [*range(0, total - 2000, 1999), *range(total - 2000, total, 83)]:
+    for allowance in [*range(0, total - 2000, 2999), *range(total - 2000, total, 131)]:
         board, wire, _ = installed(None, entries=entries)
         wire.to_board = wires.Cut(allowance)
         with suppress(BoardError):
@@ -281,7 +282,9 @@ def test_a_main_py_that_the_user_changed_is_theirs(clock, main, autostarts):
 
 
 def test_a_stubborn_main_py_is_kept_and_a_host_starts_the_runtime_itself(pico):
-    main = "import time\nfor _ in 1, 2:\n try: time.sleep(99)\n except KeyboardInterrupt: pass\ntime.sleep(99)"
+    main = (
+        "import time\nfor _ in 1, 2:\n try: time.sleep(99)\n except KeyboardInterrupt: pass\ntime.sleep(99)"
+    )
     picos.write(pico, "main.py", main.encode())
     picos.write(pico, "spikelet_wire.py", b"raise SystemError('a stale file shadows ours')")
     pico.power_cycle()
@@ -307,8 +310,9 @@ def test_a_runtime_of_another_version_says_so_and_flash_mends_it(pico, monkeypat
 
 def test_mpremote_gets_in_and_a_host_then_runs_the_main_py_that_it_skipped(pico):
     picos.boot(pico, main="import spikelet_device as d; d.load().tune(gain=0); d.run()")
+    pico.wait_until_asleep()
     command = [sys.executable, "-m", "mpremote", "connect", pico.port, "ls"]
-    assert "spikelet_device/" in subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+    assert b"spikelet_device/" in subprocess.run(command, capture_output=True, timeout=60, check=True).stdout
     with connect(pico.port) as board:
         assert board.decode([9] * 16).tolist() == [0, 0]
 

@@ -88,7 +88,8 @@ def test_standard_input_is_never_written_over():
 def test_a_board_that_vanishes_is_one_message_and_every_answer_so_far_is_kept():
     with started("sim cursor.spk") as simulator:
         port = simulator.stdout.readline().strip()
-        with started(f"stream - --port {port} --record live.csv") as process:
+        impatient = "from spikelet.board import session; session.DEADLINE_S = 1.5"
+        with started(f"stream - --port {port} --record live.csv", impatient) as process:
             converse(process, ROWS[:5])
             simulator.kill()
             simulator.wait()

@@ -34,9 +34,19 @@ def integers(model, rates, tuning=None):
 
 @pytest.mark.parametrize("way", picos.WAYS_TO_SERVE)
 def test_the_frame_loop_allocates_nothing_and_the_runtime_keeps_to_its_ram(pico, way):
-    found = picos.memory(pico, *picos.WAYS_TO_SERVE[way], frames=100)
+    link, options, most = picos.WAYS_TO_SERVE[way]
+    found = picos.memory(pico, link, options, frames=100)
     assert found["allocated"] == 0
-    assert 2000 < found["runtime"] <= (17 if "usb" in way else 12) * 1024
+    assert 2000 < found["runtime"] <= most
+
+
+def test_a_ctrl_a_that_follows_ctrl_c_at_once_reaches_the_repl(pico):
+    picos.boot(pico)
+    with connect(pico.port) as board:
+        board.decode(RECORDING.rates[0])
+        board.console.write(b"\r\x03\r\x01")  # mpremote's two writes, when the board takes them together
+        with board.console.timing_out_after(10):
+            assert board.console.serial.read_until(b"raw REPL").endswith(b"raw REPL")
 
 
 def test_a_program_of_the_users_steps_the_decoder_with_the_heap_locked(pico):

@@ -70,12 +70,14 @@ def test_frames_and_answers_at_packet_boundaries_need_no_recovery_across_a_secon
         assert frames.ENVELOPE_BYTES + len(pack_rates(frame)[1]) == size
     recording = Recording(rates, bin_s=decoders.BIN_S, unit="counts")
     with picos.plugged_in(pico), connect() as board:
-        for link, port in ("usb", pico.second_port), ("console", pico.port):
-            board.flash(model, link)
-            assert np.array_equal(decoders.answers(board, recording), model.run(recording, fixed=True).values)
-            assert board.session.link.port.name == port
-            assert board.session.recoveries < len(rates) // 2  # a busy machine may time one out
-    pico.wait_for_usb(ports=1)
+        board.flash(model, "usb")
+        assert board.session.link.port.name == pico.second_port
+        for _ in "second port", "console":
+            with board.session.link.port.timing_out_after(10):  # so that only a stall is a timeout
+                answers = decoders.answers(board, recording)
+            assert np.array_equal(answers, model.run(recording, fixed=True).values)
+            board.session.contact.close()
+        assert board.session.recoveries == 0
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from typing import Any
 from reliability import decoders, installs, picos, streams, wires
 from rigs.pico import Pico
 from spikelet.board import Board
-from spikelet.board.bundle import runtime_ram_bytes
 
 _BYTES_BETWEEN_FAULTS = 600
 _FLAT_KB = 1024
@@ -52,9 +51,9 @@ def soak(frames: int) -> tuple[dict[str, Any], bool]:
 def memory(frames: int) -> tuple[dict[str, Any], bool]:
     figures, kept = {}, True
     with Pico() as pico:
-        for name, (link, options) in picos.WAYS_TO_SERVE.items():
+        for name, (link, options, most) in picos.WAYS_TO_SERVE.items():
             found = figures[name] = picos.memory(pico, link, options, frames)
-            kept &= not found["allocated"] and found["runtime"] <= runtime_ram_bytes(link)
+            kept &= not found["allocated"] and found["runtime"] <= most
     return figures, kept
 
 

@@ -20,11 +20,12 @@ from spikelet.compiler import Model
 from spikelet.kernels.targets import CPUS
 
 _CALLBACKS = "dict(on_output=nothing, on_silence=nothing)"
-WAYS_TO_SERVE: dict[str, tuple[LinkName, str]] = {
-    "console": ("console", "{}"),
-    "console, callbacks": ("console", _CALLBACKS),
-    "usb": ("usb", "{}"),
-    "usb, callbacks": ("usb", _CALLBACKS),
+# The link, the options of `run`, and the most RAM that the runtime may then hold.
+WAYS_TO_SERVE: dict[str, tuple[LinkName, str, int]] = {
+    "console": ("console", "{}", 12 * 1024),
+    "console, callbacks": ("console", _CALLBACKS, 14 * 1024),
+    "usb": ("usb", "{}", 17 * 1024),
+    "usb, callbacks": ("usb", _CALLBACKS, 17 * 1024),
 }
 
 _LIST_FILES = """

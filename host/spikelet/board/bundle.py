@@ -102,10 +102,6 @@ def export(model: Model, folder: PathLike, cpu: str = "m0plus", link: LinkName =
     return sorted(root / name for name in files)
 
 
-def runtime_ram_bytes(link: LinkName) -> int:
-    return RUNTIME_RAM_BYTES + USB_LINK_RAM_BYTES * (link == "usb")
-
-
 def source_of(path: str) -> str:
     package, name = path.split("/")
     return (resources.files(package) / name).read_text(encoding="utf-8")

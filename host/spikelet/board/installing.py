@@ -98,7 +98,8 @@ def _give_up(port: Port) -> None:
 
 def _require_room(files: bundle.Bundle, board: dict[str, Any], link: LinkName) -> None:
     """Room in flash is found by trying, as littlefs reports less than there is."""
-    needed, free = files.ram_bytes + bundle.runtime_ram_bytes(link), board["free_ram"]
+    needed = files.ram_bytes + bundle.RUNTIME_RAM_BYTES + bundle.USB_LINK_RAM_BYTES * (link == "usb")
+    free = board["free_ram"]
     if needed > free:
         raise BoardError(
             f"The model needs {needed / 1024:,.0f} KB of RAM, and the board has {free / 1024:,.0f} KB free. "
