@@ -156,6 +156,11 @@ class Assembler:
         if not self.attempt(mnemonic, *operands):
             raise ValueError(f"This CPU has no {mnemonic} for {', '.join(map(str, operands))}.")
 
+    def flags_tell_of(self, register: Register) -> bool:
+        """Whether the last instruction has set the zero flag by this register, and nothing can jump past it."""
+        last = next((item for item in reversed(self.items) if not isinstance(item, Passes | str)), None)
+        return isinstance(last, Instruction) and re.match(f"[a-z]{{3}}s {register},", last.text) is not None
+
     def place(self, label: Label | None = None) -> Label:
         self.items.append(label := label or Label())
         return label

@@ -180,7 +180,8 @@ class Statements(Code):
 
     def _branch(self, condition: Condition, label: Label) -> None:
         asm, left, right = self.asm, self._evaluate(condition.left), condition.right
-        if not (isinstance(right, int) and asm.attempt("cmp", left, right)):
+        known = right == 0 and condition.relation in ("==", "!=") and asm.flags_tell_of(left)
+        if not known and not (isinstance(right, int) and asm.attempt("cmp", left, right)):
             asm("cmp", left, self._evaluate(right))
         self._release(*self._scratch)
         asm.branch(label, _CONDITIONS[condition.relation])
