@@ -21,6 +21,7 @@ from spikelet.errors import ModelError
 from spikelet.files import PathLike
 from spikelet.recordings import FrameFormat, Label, Recording, conform
 from spikelet.recordings.binning import bins_per_frame
+from spikelet.recordings.labels import respelled
 from spikelet_wire.tuning import NEUTRAL
 
 Tunings = Tuning | Mapping[int, Tuning]  # for all frames, or by the frame before which each was set
@@ -135,8 +136,14 @@ class Model:
     def fitted_to(self, data: Recording | Array) -> tuple["Model", Recording]:
         """The data as frames that this model takes, and the model, sliding if their bins are finer."""
         recording = data if isinstance(data, Recording) else Recording(np.atleast_2d(data))
-        recording = conform(recording, self.format, keep_finer=self.can_slide)
+        recording = self.in_own_classes(conform(recording, self.format, keep_finer=self.can_slide))
         return self.sliding(recording.bin_s) if self.can_slide and recording.bin_s else self, recording
+
+    def in_own_classes(self, recording: Recording) -> Recording:
+        """The recording with its labels spelled as this model's classes are."""
+        if recording.labels is None or self.classes is None or set(recording.labels) <= set(self.classes):
+            return recording
+        return replace(recording, labels=respelled(recording.labels, self.classes))
 
     def run(self, recording: Recording, fixed: bool = False, tuning: Tunings | None = None) -> Outputs:
         """Decode frames that are already in this model's format."""

@@ -1,6 +1,5 @@
 """From a file to a Recording: choose variables, make frames, add behaviour, keep what was asked for."""
 
-from collections import Counter
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,13 +16,14 @@ from spikelet.recordings.catalog import Catalog, other_file
 from spikelet.recordings.choosing import Choice, choose
 from spikelet.recordings.conforming import conform
 from spikelet.recordings.grid import Grid
+from spikelet.recordings.labels import as_classes
 from spikelet.recordings.matrices import read_matrix
 from spikelet.recordings.picks import WHOLE_TRIAL, Options, Picks
 from spikelet.recordings.recording import FrameFormat, Recording
 from spikelet.recordings.spike_tables import spike_list
 from spikelet.recordings.spikes import bin_spikes, read_trains
 from spikelet.recordings.trials import during_trials, window_bins, window_spikes, with_trials
-from spikelet.recordings.values import are_counts, as_classes, as_text, refuse_missing
+from spikelet.recordings.values import are_counts, as_text, refuse_missing
 from spikelet.recordings.variables import listing, name_key
 
 
@@ -155,10 +155,6 @@ def _meets(choice: Choice, condition: str, recording: Recording, grid: Grid) -> 
 
 def _check(choice: Choice, recording: Recording, first: int) -> None:
     refuse_missing(recording.rates, recording.source, recording.channel_names, first)
-    if recording.labels is not None and recording.labels.dtype.kind == "U":
-        spellings = Counter(name_key(label) for label in set(recording.labels.tolist()))
-        if alike := sorted(label for label, count in spellings.items() if count > 1):
-            choice.notes.append(f"Kept apart classes that differ only in letter case: {listing(alike)}.")
     if choice.picks.window and not recording.rates.any():
         raise DataError(
             f"Every window of {recording.source} is empty. Check --window-ms, "

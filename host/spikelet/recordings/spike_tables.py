@@ -7,8 +7,9 @@ from spikelet.errors import DataError
 from spikelet.recordings.candidates import SPIKE_OWNERS, SPIKE_TIMES, is_spike_list, leaf
 from spikelet.recordings.catalog import natural
 from spikelet.recordings.choosing import Choice
+from spikelet.recordings.labels import as_classes
 from spikelet.recordings.recording import MAX_CHANNELS
-from spikelet.recordings.values import are_counts, as_classes
+from spikelet.recordings.values import are_counts
 from spikelet.recordings.variables import Variable, held, list_of
 
 

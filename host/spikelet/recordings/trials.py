@@ -10,9 +10,9 @@ from spikelet.recordings.binning import bins_per_frame, join_bins
 from spikelet.recordings.choosing import Choice
 from spikelet.recordings.clocks import seconds
 from spikelet.recordings.grid import Grid
+from spikelet.recordings.labels import as_classes
 from spikelet.recordings.recording import Recording
 from spikelet.recordings.spikes import Trains, behaviour_clock, counted
-from spikelet.recordings.values import as_classes
 from spikelet.recordings.variables import refuse_huge
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spikelet.arrays import Array, Bools
+from spikelet.arrays import Array
 from spikelet.errors import DataError
 from spikelet.recordings.recording import Unit, spread_sample
 
@@ -48,16 +48,6 @@ def as_text(values: Array) -> Array:
         word.decode(errors="replace") if isinstance(word, bytes) else str(word) for word in values.tolist()
     ]
     return np.array([word.strip() for word in words], dtype=str)
-
-
-def as_classes(values: Array) -> tuple[Array, Bools]:
-    """Labels as integers or trimmed text wherever they are that, and which of them are missing."""
-    if values.dtype.kind in "USO":
-        text = as_text(values)
-        return text, np.isin(text, ("", "nan", "NaN"))
-    missing = ~np.isfinite(values)
-    whole = not missing.any() and (values == np.rint(values)).all()
-    return values.astype(np.int64 if whole else float), missing
 
 
 def are_counts(rates: Array, tolerance: float = 0.0) -> bool:

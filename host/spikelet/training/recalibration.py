@@ -41,7 +41,7 @@ def recalibrate(
             "This model has no record of its channels. Make it with `train` or `spikelet.compile`."
         )
     recording = conform(data if isinstance(data, Recording) else Recording(np.asarray(data)), model.format)
-    graph, step_s = model.graph, None
+    recording, graph, step_s = model.in_own_classes(recording), model.graph, None
     if isinstance(window := graph.operations[0], Window) and model.format.bin_s:
         graph, step_s = Graph(*graph.operations[1:]), model.format.bin_s
         recording = coarsen(recording, step_s * window.length)
@@ -106,7 +106,7 @@ def _wanted(model: Model, recording: Recording) -> Floats | None:
         return None
     else:
         wanted = 1.0 * (recording.labels.astype(object)[:, None] == np.array(model.classes, dtype=object))
-        if strangers := sorted(set(recording.labels[~wanted.any(axis=1)].tolist())):
+        if strangers := sorted(set(map(str, recording.labels[~wanted.any(axis=1)]))):
             raise DataError(f"The model has no class {listing(strangers)}. Train again, or add --unlabelled.")
         if missing := [
             label for label, seen in zip(model.classes, wanted.any(axis=0), strict=True) if not seen
