@@ -7,6 +7,7 @@ import numpy as np
 from programs import random_frames, random_program, random_settings
 from spikelet.board.packing import pack_rates
 from spikelet.kernels import generate
+from spikelet.simulator.core import FencedCore
 from spikelet_wire import frames, tables
 from spikelet_wire.tuning import NEUTRAL
 
@@ -31,13 +32,16 @@ class Trial:
             (4 * tables.TICKET, struct.pack("<i", TICKET), 0, 0, b""),
         ]
         for frame, restart, outputs, saturated in results:
-            self.calls += [(0, b"", tables.RESTART, 0, b"")] * int(restart)
+            if restart:
+                self.calls.append((0, b"", tables.RESTART, 0, b""))
             control = np.array([saturated, settings != NEUTRAL, *settings, *outputs], "<i4").tobytes()
             self.calls.append((layout.inputs, frame.tobytes(), tables.STEP, 4 * tables.SATURATED, control))
         ticket = TICKET
         for frame, restart, outputs, saturated in results:
             kind, payload = pack_rates(frame)
-            sent = frames.encode(kind | frames.RESTART * int(restart), payload, ticket).rstrip(frames.FILLER)
+            sent = frames.encode(kind | frames.RESTART if restart else kind, payload, ticket).rstrip(
+                frames.FILLER
+            )
             packed = b"".join(frames.septets(int(output), frames.OUTPUT_SEPTETS) for output in outputs)
             answer = frames.encode(
                 frames.ANSWER, packed + frames.septets(min(int(saturated), 127), 1), ticket
@@ -45,7 +49,9 @@ class Trial:
             for start in range(0, len(sent), frames.PACKET_BYTES):
                 packet = sent[start:][: frames.PACKET_BYTES]
                 ends = start + len(packet) == len(sent)
-                self.calls.append((layout.packets, packet, len(packet), layout.answer, answer * ends))
+                self.calls.append(
+                    (layout.packets, packet, len(packet), layout.answer, answer if ends else b"")
+                )
             ticket = frames.following(ticket)
 
     @property
@@ -70,6 +76,20 @@ class Trial:
             "arena": self.kernel.arena,
             "calls": struct.pack("<i", self.kernel.layout.packets) + b"".join(records),
         }
+
+
+def run_fenced(trial, cpu):
+    kernel, size = trial.kernel, len(trial.kernel.arena)
+    core = FencedCore(cpu, kernel.assembly.code, size, writable=kernel.writable, readable=[range(size)])
+    core.memory[:] = kernel.arena
+
+    def write(offset, data):
+        core.memory[offset : offset + len(data)] = data
+
+    def call(request, source):
+        core.call(core.memory_address, request, source)
+
+    return trial.run(write, call, lambda offset, size: core.memory[offset : offset + size])
 
 
 SCRIPT = """

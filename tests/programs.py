@@ -1,11 +1,14 @@
 """Random programs that use every layer, at sizes on both sides of each schedule's thresholds."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from spikelet.compiler import layers
 from spikelet.compiler.bounds import Cell, input_range
-from spikelet.compiler.program import Program
+from spikelet.compiler.program import MAX_OUTPUTS, Program
 from spikelet.compiler.shaping import speed_weights
+from spikelet.errors import ModelError
 from spikelet_wire.tuning import NEUTRAL, UNLIMITED
 
 INPUT_RANGES = [(0, 255), (0, 255), (0, 255), (0, 1023), (-2048, 2047), (-32768, 32767)]
@@ -114,3 +117,77 @@ def random_settings(seed):
         return NEUTRAL
     choices = [1, 77, 256], [0, 4096, 9000, 65535], [0, 10**6], [0, 10**7, UNLIMITED]
     return tuple(int(rng.choice(options)) for options in choices)
+
+
+def odd_program(seed):
+    """Layers in any order that the proof admits, with bounds and tables that no quantizer would choose."""
+    rng = np.random.default_rng(seed)
+    high = (1 << int(rng.choice([8, 8, 8, 9, 12, 15]))) - 1
+    low, channels = int(rng.choice([0, 0, -high - 1])), int(rng.choice([1, 2, 7, 17, 50, 97, 257, 700]))
+    built = _OddBuilder(rng, input_range(channels, low, high))
+    for _ in range(rng.integers(1, 7)):
+        built.any_layer()
+    if built.range.cell is Cell.I32 and len(built.range) <= layers.MAX_SCORES and rng.random() < 0.6:
+        count = len(built.range)
+        odds = np.append(layers.EVEN_ODDS, rng.integers(0, 4097, rng.choice([0, 9, 255, 256, 4096])))
+        settings = rng.integers(0, 32), rng.choice([0, 1, 255]), rng.choice([0, 1, 999])
+        classes = rng.integers(0, rng.choice([1, 3, layers.MAX_SCORES]), count)
+        if built.attempt(layers.Choose(classes, odds, *map(int, settings))):
+            return Program(channels, low, high, tuple(built.layers), np.zeros(0, np.int64))
+    while not built.layers or built.range.cell is not Cell.I16 or len(built.range) > MAX_OUTPUTS:
+        if built.range.cell is Cell.I32:
+            built.attempt(built.rescale(built.range))
+        else:
+            built.sums(3)
+    weights = speed_weights(rng.uniform(0.001, 1, len(built.range)) ** 4)[0]
+    return Program(channels, low, high, tuple(built.layers), weights)
+
+
+class _OddBuilder(_Builder):
+    def attempt(self, layer):
+        try:
+            self.add(layer)
+        except ModelError:
+            return False
+        return True
+
+    def size(self):
+        return int(self.rng.choice([1, 2, 4, 6, 7, 9, 10, 11, 17, 19, 22, 32, 49, 65, 130, 256]))
+
+    def ends(self, cell):
+        least, greatest = cell.limits
+        ends = [least, least // 100, 0, 0, 0, 1, 100, 255, greatest, greatest]
+        return sorted(map(int, self.rng.choice(ends, 2)))
+
+    def matrix(self, *sizes, **bounds):
+        matrix = super().matrix(*sizes, **bounds)
+        shrink = self.rng.choice([1, 1, 1, 1, 40, 1 << 16])
+        hints = self.rng.choice([0, 0.3, 0.8, 1]), self.rng.choice([0, 1, 9, 9000])
+        return layers.Matrix((matrix.weights / shrink).astype(np.int64), matrix.bias, *map(float, hints))
+
+    def rescale(self, sums, limit=None):
+        rng, usual = self.rng, super().rescale(sums, limit)
+        if rng.random() < 0.5:
+            return usual
+        shift = rng.choice([0, 1, 8, 16, 31], rng.choice([1, len(sums)])) + np.zeros_like(usual.shift)
+        bias = usual.bias * rng.choice([0, 1, 5000])
+        return layers.Rescale(bias, shift, *self.ends(Cell.I16), usual.flat_low, usual.flat_high)
+
+    def any_layer(self):
+        rng, cell = self.rng, self.range.cell
+        kind = "rescale" if cell is Cell.I32 else rng.choice(["rescale", "window", "lookup", "sums", "other"])
+        match kind:
+            case "rescale":
+                self.attempt(self.rescale(self.range))
+            case "window":
+                self.add(layers.Window(int(rng.choice([2, 3, 11, 200])), *self.ends(cell)))
+            case "lookup":
+                start = int(rng.choice([self.range.low.min(), -32768]))
+                span, step_bits = int(self.range.high.max()) - start, int(rng.integers(15))
+                table = rng.integers(-32768, 32768, (span >> step_bits) + 2)
+                self.attempt(layers.Lookup(table, start, step_bits))
+            case "sums":
+                self.sums(self.size())
+            case _:
+                with suppress(ModelError):
+                    self.stage()

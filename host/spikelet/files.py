@@ -2,27 +2,33 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from spikelet.errors import SpikeletError
 
 PathLike = str | os.PathLike[str]
 
+_STEM_KEPT = 40  # characters; a draft's name must fit wherever its target's does
+
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a draft beside `path`, which takes its place once the block has ended well."""
-    target = Path(path).resolve()
-    if target.is_dir():
+    if os.path.isdir(path):
         raise SpikeletError(f"{path} is a folder. Give the name of a file.")
-    if target.exists() and not target.is_file():
-        yield target  # a pipe or a device has no old contents to keep
+    if os.path.exists(path) and not os.path.isfile(path):
+        yield Path(path)  # a pipe or a device has no old contents to keep
         return
-    draft = target.with_name(f".{target.stem}.{secrets.token_hex(4)}{target.suffix}")
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.stem[:_STEM_KEPT]}.{secrets.token_hex(4)}{target.suffix}")
     try:
-        draft.touch(target.stat().st_mode if target.exists() else 0o666, exist_ok=False)
+        draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
+        if target.exists():
+            with suppress(OSError):  # some file systems have no permissions
+                shutil.copymode(target, draft)
     except OSError as error:
         raise SpikeletError(f"Cannot write {path}: {error.strerror}.") from error
     try:

@@ -70,9 +70,10 @@ def test_exported_files_copied_by_hand_decode_at_power_up(tmp_path, pico, model)
     with raw_repl(pico.port) as repl:
         for path in sorted((root := tmp_path / "out/board").rglob("*")):
             name = path.relative_to(root).as_posix()
-            repl.run(f"import os; os.mkdir({name!r})") if path.is_dir() else repl.write_file(
-                name, path.read_bytes()
-            )
+            if path.is_dir():
+                repl.run(f"import os; os.mkdir({name!r})")
+            else:
+                repl.write_file(name, path.read_bytes())
     pico.power_cycle()
     assert spikelet.boards(pico.port)[0]["digest"] == model.digest
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from programs import random_frames, random_program
+from programs import odd_program, random_frames, random_program
 from spikelet.compiler import series
 from spikelet.compiler.layers import Choose, Delay, Feedback, Frames, Lookup, Matrix, Product, Rescale, Taps
 from spikelet.compiler.program import Program
@@ -69,10 +69,11 @@ def test_an_unsafe_program_cannot_be_made(layers, claim):
         on_bytes(200, *layers)
 
 
+@pytest.mark.parametrize("make", [random_program, odd_program])
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(seed=st.integers(0, 2**32))
-def test_every_layer_stays_within_its_proved_range(seed):
-    program = random_program(seed)
+def test_every_layer_stays_within_its_proved_range(make, seed):
+    program = make(seed)
     inputs, restarts = random_frames(program, seed)
     frames = Frames(series.ages(len(inputs), restarts), np.zeros(len(inputs), np.int64))
     values = np.clip(inputs, program.low, program.high)

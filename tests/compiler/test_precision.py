@@ -3,47 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from graphs import CHANNELS, SQUARES, affine, decibels, recording, standardize
 from spikelet.compiler import Tuning, compile_graph
-from spikelet.compiler.graph import Affine, Choose, Feedback, Function, Graph, History, Product, Smooth
+from spikelet.compiler.graph import Affine, Choose, Feedback, Function, Graph, History, Smooth
 from spikelet.errors import DataError, ModelError, SpikeletError
 from spikelet.recordings import Recording
-
-FRAMES, CHANNELS = 3000, 64
-
-
-def recording(kind, seed=0):
-    rng = np.random.default_rng(seed)
-    counts = rng.poisson(np.linspace(0.05, 2, CHANNELS), (FRAMES, CHANNELS))
-    noise = rng.normal(size=counts.shape)
-    rates, unit = {
-        "counts": (counts, "counts"),
-        "large counts": (rng.poisson(400, counts.shape), "counts"),
-        "hz": (counts / 0.03, "hz"),
-        "z-scores": (noise, None),
-        "waveforms": (np.rint(noise * 300 - 200).astype(np.int16), None),
-        "far from zero": (1e6 + noise, None),
-        "mixed sizes": (noise * np.logspace(-6, 6, CHANNELS), None),
-    }[kind]
-    return Recording(rates, unit=unit, bin_s=0.03)
-
-
-def affine(outputs, inputs, seed=1, size=1.0):
-    rng = np.random.default_rng(seed)
-    return Affine(
-        size * rng.normal(size=(outputs, inputs)) / np.sqrt(inputs), size * rng.normal(size=outputs)
-    )
-
-
-def standardize(data):
-    spread = data.rates.std(axis=0)
-    return Affine(np.diag(1 / spread), -data.rates.mean(axis=0) / spread)
-
-
-def decibels(model, data):
-    reference = model.predict(data)
-    error = model.predict(data, fixed=True) - reference
-    return np.min(10 * np.log10(reference.var(axis=0) / np.mean(error**2, axis=0)))
-
 
 KINDS = ["counts", "large counts", "hz", "z-scores", "waveforms", "far from zero", "mixed sizes"]
 LINEAR = {
@@ -53,7 +17,6 @@ LINEAR = {
     "kalman": [affine(2, CHANNELS), Feedback(np.array([[0.9, 0.2], [-0.1, 0.8]]), np.zeros(2))],
     "smoothed": [Smooth(0.9, np.zeros(CHANNELS)), affine(2, CHANNELS)],
 }
-SQUARES = Product(np.tile(np.arange(6), 2), np.append(np.arange(6), [-1] * 6))
 NONLINEAR = {
     **{
         name: [affine(16, CHANNELS), Function(name), affine(2, 16)]

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernel_checks import SCRIPT, Trial, parse
+from kernel_checks import SCRIPT, Trial, parse, run_fenced
+from programs import odd_program, random_program
 from rigs.repl import raw_repl
 from riscv import RiscV
 from spikelet.board.bundle import cross_compile
 from spikelet.compiler.layers import Matrix, Rescale
 from spikelet.compiler.program import Program
 from spikelet.compiler.shaping import speed_weights
-from spikelet.simulator.core import FencedCore
 
 
 def seeds(count):
@@ -23,24 +23,17 @@ def seeds(count):
     )
 
 
-def run_fenced(trial, cpu):
-    kernel, size = trial.kernel, len(trial.kernel.arena)
-    core = FencedCore(cpu, kernel.assembly.code, size, writable=kernel.writable, readable=[range(size)])
-    core.memory[:] = kernel.arena
-
-    def write(offset, data):
-        core.memory[offset : offset + len(data)] = data
-
-    def call(request, source):
-        core.call(core.memory_address, request, source)
-
-    return trial.run(write, call, lambda offset, size: core.memory[offset : offset + size])
-
-
 @pytest.mark.parametrize(("cpu", "backend"), [("m0plus", "thumb1"), ("m4", "thumb2")])
 @seeds(120)
 def test_thumb_kernels_stay_in_their_buffers(cpu, backend, seed):
     trial = Trial(seed, backend)
+    assert run_fenced(trial, cpu) == trial.expected
+
+
+@pytest.mark.parametrize(("cpu", "backend"), [("m0plus", "thumb1"), ("m4", "thumb2")])
+@seeds(40)
+def test_thumb_kernels_for_any_order_of_layers(cpu, backend, seed):
+    trial = Trial(seed, backend, odd_program(seed))
     assert run_fenced(trial, cpu) == trial.expected
 
 
@@ -67,9 +60,10 @@ def test_packed_sums_are_exact_on_both_sides_of_their_guard(cpu, backend, weight
     assert run_fenced(trial, cpu) == trial.expected
 
 
+@pytest.mark.parametrize("make", [random_program, odd_program])
 @seeds(40)
-def test_viper_on_the_unix_port(unix_micropython, tmp_path_factory, seed):
-    trial, folder = Trial(seed, "viper64"), tmp_path_factory.mktemp("viper")
+def test_viper_on_the_unix_port(unix_micropython, tmp_path_factory, make, seed):
+    trial, folder = Trial(seed, "viper64", make(seed)), tmp_path_factory.mktemp("viper")
     for name, content in (trial.files | {"kernel.py": trial.kernel.source.encode()}).items():
         (folder / name).write_bytes(content)
     command = [unix_micropython, "-X", "heapsize=16M", "-c", SCRIPT]

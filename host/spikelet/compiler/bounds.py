@@ -33,6 +33,13 @@ def require(condition: object, claim: str) -> None:
         raise ModelError(f"The program is unsafe: it cannot be shown that {claim}.")
 
 
+def require_at_most(limit: int, count: int, things: str) -> None:
+    if count > limit:
+        raise ModelError(
+            f"The decoder has {count:,} {things}, and the limit is {limit:,}. Use a smaller one."
+        )
+
+
 def require_table(table: Array, shape: tuple[int, ...], low: int, high: int, name: str) -> None:
     require(table.dtype == np.int64 and table.shape == shape, f"{name} are integers of shape {shape}")
     require(((low <= table) & (table <= high)).all(), f"{name} lie between {low} and {high}")
@@ -48,7 +55,8 @@ class Range:
 
     def __post_init__(self) -> None:
         least, greatest = self.cell.limits
-        require(0 < len(self) <= MAX_WIDTH, f"a layer has 1 to {MAX_WIDTH} values")
+        require(len(self), "every layer has values")
+        require_at_most(MAX_WIDTH, len(self), "values in one layer, over all its bins of history")
         require(
             ((least <= self.low) & (self.low <= self.high) & (self.high <= greatest)).all(),
             f"no value wraps its {8 * self.cell.size} bits",

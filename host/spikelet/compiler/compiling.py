@@ -10,13 +10,14 @@ from spikelet.arrays import Bools, Floats
 from spikelet.compiler import graph as real
 from spikelet.compiler import precision, series, shaping
 from spikelet.compiler.bounds import input_range
+from spikelet.compiler.chain import Chain
 from spikelet.compiler.folding import fold
 from spikelet.compiler.interface import CHOICE_NAMES, Interface
 from spikelet.compiler.model import Model
 from spikelet.compiler.probes import weakest_layer
 from spikelet.compiler.program import Program
-from spikelet.compiler.quantizing import Calibration, Quantizer, limit_before, takes_offsets
-from spikelet.compiler.scales import input_scaling
+from spikelet.compiler.quantizing import quantize
+from spikelet.compiler.scales import MIN_FRAMES, Calibration, input_scaling
 from spikelet.errors import ModelError
 from spikelet.recordings import Label
 from spikelet.recordings.recording import MAX_CHANNELS, Recording
@@ -41,20 +42,6 @@ def compile_graph(
     """
     if bits not in ("auto", 8, 16):
         raise ModelError(f"Bits must be auto, 8 or 16, not {bits!r}.")
-    if not graph.operations:
-        raise ModelError("The decoder's graph has no operations.")
-    first, *rest = graph.operations
-    if isinstance(first, real.Window) and calibration.bin_s:
-        windows = replace(
-            calibration,
-            rates=real.Graph(first).run(calibration.rates, calibration.restarts),
-            bin_s=calibration.bin_s * first.length,
-        )
-        whole = compile_graph(
-            real.Graph(*rest), windows, decoder=decoder, bits=bits, classes=classes, at_least=at_least
-        )
-        return whole.sliding(calibration.bin_s)
-
     compiler = _Compiler(graph, calibration, decoder, classes, unseen)
     widest = [16] * len(compiler.weight_counts)
     model, kept = compiler.build([8] * len(widest) if bits == 8 else widest)
@@ -64,8 +51,7 @@ def compile_graph(
             f"{weakest_layer(model.layer_errors(calibration))}. "
             "Regularize it more, or take out channels with extreme artefacts."
         )
-    too_few_frames = compiler.classifies and len(calibration) < precision.FRAMES_TO_JUDGE_CLASSES
-    if bits == "auto" and not too_few_frames:
+    if bits == "auto" and compiler.can_judge_8_bits:
         floor = at_least if at_least and len(at_least) == len(widest) else [8] * len(widest)
         for index in np.argsort(compiler.weight_counts)[::-1]:
             if floor[index] == 8:
@@ -91,8 +77,15 @@ class _Compiler:
             raise ModelError(f"Calibration rates must be frames by 1 to {MAX_CHANNELS} channels.")
         if not np.isfinite(rates).all():
             raise ModelError("Calibration rates hold NaN or infinity. Leave those frames out.")
+        if len(rates) < MIN_FRAMES:
+            raise ModelError(
+                f"{len(rates)} frames cannot show the range of a decoder's values. Calibrate on at least "
+                f"{MIN_FRAMES}, and better on hundreds."
+            )
         graph.width(rates.shape[1])
         graph = fold(graph)
+        if not graph.operations:
+            raise ModelError("The decoder's graph has no operations.")
         self.graph, self.calibration, self.decoder = graph, calibration, decoder
         self.stages = graph.stages()
         self.judged = unseen if unseen is not None and unseen.sum() > 1 else slice(None)
@@ -111,24 +104,26 @@ class _Compiler:
             values = real.run_stage(stage, values, age)
             self.between.append(Calibration.of(values))
         self.reference: Floats = values
+        self.inputs = input_scaling(rates, calibration.unit, self.between[0], self.stages)
+
+    @property
+    def can_judge_8_bits(self) -> bool:
+        needed = precision.FRAMES_TO_JUDGE_CLASSES if self.classifies else precision.FRAMES_TO_JUDGE_ERROR
+        return len(self.reference[self.judged]) >= needed
 
     def build(self, bits: Sequence[int]) -> tuple[Model, precision.Precision]:
-        calibration, stages = self.calibration, self.stages
-        limit, linear = limit_before(stages), takes_offsets(stages)
-        inputs, low, high = input_scaling(calibration.rates, calibration.unit, limit, linear)
-        quantizer = Quantizer(inputs, input_range(len(inputs.scale), low, high), bits)
-        for index, stage in enumerate(stages):
-            quantizer.add(stage, self.between[index], self.between[index + 1], stages[index + 1 :])
+        calibration, (inputs, low, high) = self.calibration, self.inputs
+        chain = Chain(inputs, input_range(len(inputs.scale), low, high))
+        probes = quantize(chain, self.stages, self.between, bits)
         weights, speed_unit = np.zeros(0, np.int64), 1.0
         if not self.classifies:
-            quantizer.settle(self.between[-1], [])
-            weights, speed_unit = shaping.speed_weights(quantizer.scaling.scale)
-        program = Program(len(inputs.scale), low, high, tuple(quantizer.layers), weights)
+            weights, speed_unit = shaping.speed_weights(chain.scaling.scale)
+        program = Program(len(inputs.scale), low, high, tuple(chain.layers), weights)
         names = self._output_names(program.outputs)
         interface = Interface(
-            calibration.format, inputs, low, high, quantizer.scaling, names, self.classes, speed_unit
+            calibration.format, inputs, low, high, chain.scaling, names, self.classes, speed_unit
         )
-        model = Model(self.decoder, self.graph, program, interface, tuple(bits), tuple(quantizer.probes))
+        model = Model(self.decoder, self.graph, program, interface, tuple(bits), probes)
         fixed = model.run(calibration, fixed=True).values[self.judged]
         targets = None if calibration.targets is None else calibration.targets[self.judged]
         return model, precision.measure(self.reference[self.judged], fixed, self.classifies, targets)

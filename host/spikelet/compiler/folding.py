@@ -10,7 +10,8 @@ def fold(graph: Graph) -> Graph:
     operations = list(graph.operations)
     position = 0
     while position < len(operations):
-        if rewrite := _rewrite(operations[position:]):
+        reads_history = position > 0 and isinstance(operations[position - 1], History)
+        if rewrite := _rewrite(operations[position:], reads_history):
             replaced, replacement = rewrite
             operations[position : position + replaced] = replacement
             position = 0
@@ -19,7 +20,7 @@ def fold(graph: Graph) -> Graph:
     return Graph(*operations)
 
 
-def _rewrite(operations: list[Operation]) -> tuple[int, list[Operation]] | None:
+def _rewrite(operations: list[Operation], reads_history: bool) -> tuple[int, list[Operation]] | None:
     """How many operations to take from the front, and what to put in their place."""
     match operations:
         case [History(length=1) | Smooth(keep=0), *_]:
@@ -34,7 +35,7 @@ def _rewrite(operations: list[Operation]) -> tuple[int, list[Operation]] | None:
             # Both filters start at rest on the same value, so their order does not matter.
             at_rest = affine.weights @ np.tile(history.fill, history.length) + affine.bias
             return 3, [history, affine, Smooth(smooth.keep, at_rest)]
-        case [Affine() as first, History() as history, Affine() as second, *_]:
+        case [Affine() as first, History() as history, Affine() as second, *_] if not reads_history:
             return _through_history(first, history, second)
     return None
 

@@ -3,7 +3,7 @@
 Each operation maps frames by inputs to frames by outputs. `age` counts frames since the last restart.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -162,10 +162,9 @@ class Graph:
         self.operations = first + operations
 
     def run(self, rates: Array, restarts: Bools | None = None) -> Floats:
-        age = series.ages(len(rates), restarts)
-        values = rates
-        for stage in self.stages():
-            values = run_stage(stage, values, age)
+        values, _ = series.run_in_blocks(
+            self.stages(), rates, series.ages(len(rates), restarts), _run, _extent
+        )
         return np.asarray(values, dtype=float)
 
     def width(self, channels: int) -> int:
@@ -191,9 +190,31 @@ Stage = Operation | tuple[History, Affine]
 
 
 def run_stage(stage: Stage, values: Array, age: Ints) -> Array:
-    if isinstance(stage, tuple):
-        return stage[0].run_through(stage[1], values, age)
-    return stage.run(values, age)
+    return series.run_in_blocks([stage], values, age, _run, _extent)[0]
+
+
+def _run(stages: Sequence[Stage], values: Array, age: Ints) -> tuple[Array, Ints]:
+    for stage in stages:
+        values = (
+            stage[0].run_through(stage[1], values, age)
+            if isinstance(stage, tuple)
+            else stage.run(values, age)
+        )
+    return values, np.zeros_like(age)  # floats never saturate
+
+
+def _extent(stage: Stage) -> tuple[int | None, int]:
+    """As `series.run_in_blocks` asks. A width of 0 is that of the stage before."""
+    match stage:
+        case (history, affine):
+            return history.length - 1, history.length * len(affine.bias)
+        case History(length=length) | Window(length=length):
+            return length - 1, 0
+        case Feedback() | Smooth():
+            return None, 0
+        case Affine(bias=outputs) | Product(left=outputs):
+            return 0, len(outputs)
+    return 0, 0
 
 
 def _width_after(operation: Operation, width: int) -> int:
@@ -213,10 +234,11 @@ def _width_after(operation: Operation, width: int) -> int:
         case Function(name=name):
             fits = name in FUNCTIONS
         case Product(left=left, right=right):
-            indices = all(
-                index.dtype.kind == "i" and np.isin(index, range(ONE, width)).all() for index in arrays
+            fits = left.shape == right.shape == (left.size,) and left.dtype.kind == right.dtype.kind == "i"
+            fits = fits and bool(
+                np.isin(left, range(width)).all() and np.isin(right, range(ONE, width)).all()
             )
-            fits, width = indices and left.shape == right.shape == (left.size,), left.size
+            width = left.size
         case Choose(classes=classes):
             fits, width = shapes == [(width,)] and classes.dtype.kind in "iu" and classes.min() >= 0, 2
     if not fits or not width:

@@ -10,7 +10,7 @@ import numpy as np
 
 from spikelet.arrays import Array, Ints
 from spikelet.compiler import series
-from spikelet.compiler.bounds import MAX_WIDTH, Cell, Range, require, require_table
+from spikelet.compiler.bounds import MAX_WIDTH, Cell, Range, require, require_at_most, require_table
 from spikelet.compiler.graph import NO_CLASS, ONE
 from spikelet.compiler.series import MAX_LAGS
 
@@ -107,7 +107,7 @@ class Delay:
     def bound(self, inputs: Range) -> Range:
         inputs.require_cell(Cell.I16)
         require(2 <= self.length <= MAX_LAGS, f"there are 2 to {MAX_LAGS} lags")
-        require(self.length * len(inputs) <= MAX_WIDTH, f"a history has at most {MAX_WIDTH} values")
+        require_at_most(MAX_WIDTH, self.length * len(inputs), "values in one history")
         inputs.require_within(self.fill, "a history's first values")
         return Range(np.tile(inputs.low, self.length), np.tile(inputs.high, self.length), Cell.I16)
 
@@ -154,7 +154,7 @@ class Rescale:
     def bound(self, inputs: Range) -> Range:
         require_table(self.bias, (len(inputs),), *Cell.I32.limits, "biases")
         require_table(self.shift, (len(inputs),), 0, 31, "shifts")
-        Range(inputs.low + self.bias, inputs.high + self.bias, Cell.I32)
+        Range(inputs.low + self.bias, inputs.high + self.bias, Cell.I32)  # raises if the addition could wrap
         return Range.uniform(len(inputs), self.low, self.high, Cell.I16)
 
 
@@ -223,7 +223,6 @@ class Product:
 
     def bound(self, inputs: Range) -> Range:
         inputs.require_cell(Cell.U8, Cell.I16)
-        require(len(inputs) < 1 << 14, "a product's inputs can be indexed")
         require_table(self.left, (self.left.size,), 0, len(inputs) - 1, "factors")
         require_table(self.right, self.left.shape, ONE, len(inputs) - 1, "factors")
         largest = np.append(np.maximum(-inputs.low, inputs.high), 1)
@@ -254,7 +253,7 @@ class Choose:
 
     def bound(self, inputs: Range) -> Range:
         inputs.require_cell(Cell.I32)
-        require(len(inputs) <= MAX_SCORES, f"there are at most {MAX_SCORES} scores")
+        require_at_most(MAX_SCORES, len(inputs), "scores")
         require(inputs.high.max() - inputs.low.min() < 1 << 31, "no gap between scores wraps")
         require_table(self.classes, (len(inputs),), 0, MAX_SCORES - 1, "classes")
         require_table(self.odds, (self.odds.size,), 0, EVEN_ODDS, "odds")

@@ -137,7 +137,9 @@ class Model:
         """The data as frames that this model takes, and the model, sliding if their bins are finer."""
         recording = data if isinstance(data, Recording) else Recording(np.atleast_2d(data))
         recording = self.in_own_classes(conform(recording, self.format, keep_finer=self.can_slide))
-        return self.sliding(recording.bin_s) if self.can_slide and recording.bin_s else self, recording
+        if self.can_slide and recording.bin_s:
+            return self.sliding(recording.bin_s), recording
+        return self, recording
 
     def in_own_classes(self, recording: Recording) -> Recording:
         """The recording with its labels spelled as this model's classes are."""
@@ -186,6 +188,7 @@ class Model:
     def _settings(self, tuning: Tunings, frames: int) -> Ints:
         rows = np.tile(NEUTRAL, (frames, 1))
         settings: tuple[int, ...] = NEUTRAL
-        for frame, change in sorted(({0: tuning} if isinstance(tuning, Tuning) else tuning).items()):
+        changes = {0: tuning} if isinstance(tuning, Tuning) else tuning
+        for frame, change in sorted(changes.items()):
             rows[frame:] = settings = change.applied_to(settings, self.interface)
         return rows

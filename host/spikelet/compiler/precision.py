@@ -11,6 +11,7 @@ MIN_ERROR_DB = 35.0
 MAX_R2_CHANGE = 0.002
 MIN_SAME_CLASS = 0.99
 FRAMES_TO_JUDGE_CLASSES = 1000  # fewer cannot show that 8 bits keep 99 in 100 answers
+FRAMES_TO_JUDGE_ERROR = 100
 _CONFIDENCE_ERROR = 0.02
 _MARGIN = 0.7  # of the error that the budget allows
 

@@ -8,7 +8,6 @@ from spikelet.arrays import Array, Ints
 from spikelet.compiler import graph as real
 from spikelet.compiler.bounds import require
 from spikelet.compiler.interface import Scaling
-from spikelet.compiler.layers import Frames
 from spikelet.compiler.precision import MIN_ERROR_DB
 from spikelet.compiler.program import Program
 
@@ -46,11 +45,9 @@ def layer_errors(
     stages_done = layers_done = 0
     for number, probe in enumerate(probes, start=1):
         span = stages[stages_done : len(stages) - probe.stages_left]
-        frames = Frames(age, np.zeros_like(age))
         for stage in span:
             rates = real.run_stage(stage, rates, age)
-        for layer in program.layers[layers_done : probe.layers_done]:
-            integers = layer.run(integers, frames)
+        integers, saturated = program.run_layers(slice(layers_done, probe.layers_done), integers, age)
         stages_done, layers_done = stages_done + len(span), probe.layers_done
         noise = np.mean((probe.scaling.to_real(integers) - rates) ** 2)
         ratio = noise / (rates.var(axis=0).mean() or 1.0)
@@ -59,7 +56,7 @@ def layer_errors(
                 f"layer {number} ({', '.join(map(_describe, span))})",
                 float(-10 * np.log10(max(ratio, 1e-20))),
                 float(np.abs(integers).max() / max(1, program.ranges[layers_done].high.max())),
-                int(frames.saturated.sum()),
+                int(saturated.sum()),
             )
         )
     return errors

@@ -1,5 +1,6 @@
 """A fixed-point program: layers that are proved safe when it is made, and their interpreter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -8,8 +9,8 @@ import numpy as np
 
 from spikelet.arrays import Array, Bools, Ints
 from spikelet.compiler import series, shaping
-from spikelet.compiler.bounds import Cell, Range, input_range, require, require_table
-from spikelet.compiler.layers import Choose, Delay, Feedback, Frames, Layer, Matrix, Taps
+from spikelet.compiler.bounds import Cell, Range, input_range, require, require_at_most, require_table
+from spikelet.compiler.layers import Choose, Delay, Feedback, Frames, Layer, Matrix, Taps, Window
 from spikelet.recordings.recording import MAX_CHANNELS
 from spikelet_wire.tuning import NEUTRAL
 
@@ -34,14 +35,16 @@ class Program:
         require(0 < len(self.layers) <= MAX_LAYERS, f"there are 1 to {MAX_LAYERS} layers")
         require(not any(isinstance(layer, Choose) for layer in self.layers[:-1]), "the choice comes last")
         for before, layer in pairwise((None, *self.layers, None)):
-            in_pair = isinstance(layer, Taps) <= isinstance(before, Matrix)
             require(
-                in_pair and isinstance(before, Delay) <= isinstance(layer, Matrix), "history has a matrix"
+                isinstance(before, Matrix) or not isinstance(layer, Taps), "history has a matrix before it"
+            )
+            require(
+                isinstance(layer, Matrix) or not isinstance(before, Delay), "history has a matrix after it"
             )
         last = self.ranges[-1]
         if not self.classifies:
             last.require_cell(Cell.I16)
-            require(len(last) <= MAX_OUTPUTS, f"there are at most {MAX_OUTPUTS} outputs")
+            require_at_most(MAX_OUTPUTS, len(last), "outputs")
             require_table(self.speed_weights, (len(last),), 0, shaping.WEIGHT_NORM, "speed weights")
             require((self.speed_weights**2).sum() <= shaping.WEIGHT_NORM**2, "no speed wraps")
 
@@ -78,11 +81,37 @@ class Program:
 
         `settings` is one row of tuning for all frames, or a row for each.
         """
-        frames = Frames(series.ages(len(inputs), restarts), np.zeros(len(inputs), np.int64))
+        age = series.ages(len(inputs), restarts)
+        frames = Frames(age, np.zeros_like(age))
         values = inputs if inputs.dtype == np.uint8 else frames.clamp(inputs, self.low, self.high)
-        for layer in self.layers:
-            values = layer.run(values, frames)
+        values, saturated = self.run_layers(slice(None), values, age)
         if not self.classifies:
             rows = np.broadcast_to(settings, (len(inputs), len(NEUTRAL)))
-            values = shaping.shape(values, frames.age, self.speed_weights, rows)
-        return values, frames.saturated
+            values = shaping.shape(values, age, self.speed_weights, rows)
+        return values, frames.saturated + saturated
+
+    def run_layers(self, which: slice, values: Array, age: Ints) -> tuple[Array, Ints]:
+        """The output of a run of layers, and how many values saturated in each frame."""
+        widest = max(map(len, self.ranges))
+        return series.run_in_blocks(
+            self.layers[which], values, age, _run, lambda layer: (_lookback(layer), widest)
+        )
+
+
+def _run(layers: Sequence[Layer], values: Array, age: Ints) -> tuple[Array, Ints]:
+    frames = Frames(age, np.zeros_like(age))
+    for layer in layers:
+        values = layer.run(values, frames)
+    return values, frames.saturated
+
+
+def _lookback(layer: Layer) -> int | None:
+    """How many earlier frames a layer reads; None if all."""
+    match layer:
+        case Taps(fill=fill):
+            return len(fill) - 1
+        case Delay(length=length) | Window(length=length):
+            return length - 1
+        case Feedback():
+            return None
+    return 0

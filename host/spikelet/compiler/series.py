@@ -1,12 +1,17 @@
 """Arithmetic over frames that restart, shared by the float graph and the integer interpreter."""
 
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import TypeVar
+
 import numpy as np
 
 from spikelet.arrays import Array, Bools, Floats, Ints
 
 MAX_LAGS = 1000
+BLOCK_VALUES = 1 << 19
 
-_BLOCK_VALUES = 1 << 20
+Step = TypeVar("Step")
 
 
 def ages(frames: int, restarts: Bools | None = None) -> Ints:
@@ -15,6 +20,35 @@ def ages(frames: int, restarts: Bools | None = None) -> Ints:
     if restarts is None:
         return index
     return index - np.maximum.accumulate(np.where(restarts, index, 0))
+
+
+def run_in_blocks(
+    steps: Sequence[Step],
+    values: Array,
+    age: Ints,
+    run: Callable[[Sequence[Step], Array, Ints], tuple[Array, Ints]],
+    extent: Callable[[Step], tuple[int | None, int]],
+) -> tuple[Array, Ints]:
+    """Apply `steps` a block of frames at a time, so that memory does not grow with a hidden layer's width.
+
+    `run` gives the outputs of some steps, and a count for each frame; the counts are added up. `extent` gives
+    how many earlier frames a step reads, or None if all, and how many values it holds for each frame.
+    """
+    counts = np.zeros(len(values), np.int64)
+    for endless, grouped in groupby(steps, lambda step: extent(step)[0] is None):
+        group = list(grouped)
+        lookbacks, widths = zip(*map(extent, group), strict=True)
+        lead = len(values) if endless else sum(lookbacks)
+        size = max(1, 4 * lead, BLOCK_VALUES // max(values.shape[1], *widths))
+        parts = []
+        for start in range(0, max(1, len(values)), size):
+            # The frames that lead in only fill the steps' history.
+            first, stop = max(0, start - lead), start + size
+            outputs, counted = run(group, values[first:stop], age[first:stop])
+            parts.append(outputs[start - first :])
+            counts[start:stop] += counted[start - first :]
+        values = np.concatenate(parts)
+    return values, counts
 
 
 def delayed(values: Array, lag: int, age: Ints, fill: Array | float) -> Array:
@@ -26,7 +60,8 @@ def window_sums(values: Array, length: int, age: Ints) -> Array:
     """The sum of each frame and the `length - 1` before it, back to the restart at most."""
     totals = np.zeros((len(values) + 1, values.shape[1]), np.result_type(values, np.int64))
     np.cumsum(values, axis=0, out=totals[1:])
-    sums: Array = totals[1:] - totals[np.arange(len(values)) - np.minimum(age, length - 1)]
+    first = np.maximum(np.arange(len(values)) - np.minimum(age, length - 1), 0)
+    sums: Array = totals[1:] - totals[first]
     return sums
 
 
@@ -34,7 +69,7 @@ def multiply(values: Array, weights: Array) -> Floats:
     """`values @ weights.T` in blocks, so that a long recording of bytes is never all in floats at once."""
     product = np.empty((len(values), len(weights)))
     transposed = weights.T.astype(float)
-    block = max(1, _BLOCK_VALUES // values.shape[1])
+    block = max(1, BLOCK_VALUES // values.shape[1])
     for start in range(0, len(values), block):
         np.matmul(values[start : start + block].astype(float), transposed, out=product[start : start + block])
     return product

@@ -51,6 +51,6 @@ class Arena:
         for span in self._states:
             words = np.frombuffer(self.image[span.start : span.stop], Cell.I32.value)
             first = self.constant(words if words.any() else words[:1], Cell.I32)
-            rows += [span.start, span.stop, offset_of(first), 4 * words.any()]
+            rows += [span.start, span.stop, offset_of(first), 4 if words.any() else 0]
         listed = offset_of(self.constant(np.array([*rows, 0]), Cell.I32))
         self.image[offset_of(pointer) : offset_of(pointer) + 4] = listed.to_bytes(4, "little")

@@ -121,6 +121,10 @@ class Code(ABC):
                         self.set(pointer, pointer + unroll * vector.cell.size)
             yield from elements(count - turns * unroll)
 
+    def copy(self, count: int, source: Column, target: Vector) -> None:
+        for place, value in self.sweep(count, target, source):
+            self.set(place, value)
+
     def _walkable(self, column: Column, looped: bool) -> Column:
         """Constants stay in the code unless a loop needs a different one on each turn."""
         if isinstance(column, Vector) or not looped or not np.ptp(column):

@@ -15,9 +15,10 @@ OPPOSITE: dict[Relation, Relation] = {"==": "!=", "!=": "==", "<": ">=", ">=": "
 class Expression:
     def __add__(self, other: "Value") -> "Expression":
         if isinstance(self, Binary) and self.operator == "+" and isinstance(self.right, int):
-            return (
-                self.left + (self.right + other) if isinstance(other, int) else self.left + other + self.right
-            )
+            # A constant stays outermost, where a load or a store can take it as its offset.
+            if isinstance(other, int):
+                return self.left + (self.right + other)
+            return self.left + other + self.right
         return _binary("+", self, other)
 
     def __sub__(self, other: "Value") -> "Expression":

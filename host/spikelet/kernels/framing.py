@@ -3,6 +3,7 @@
 `spikelet_wire.parsing` and `spikelet_wire.packing` are the definitions that this must equal.
 """
 
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,6 @@ import numpy as np
 from spikelet.compiler.bounds import Cell
 from spikelet.kernels.code import Code
 from spikelet.kernels.expressions import ARENA, CONTROL, Expression, Memory, Variable, Vector
-from spikelet.kernels.lowering import copy
 from spikelet.kernels.shaping import OUTPUTS
 from spikelet_wire import frames, packing, tables
 
@@ -148,8 +148,8 @@ class Framing:
         """Visits only the set bits: each adds one to the channel that the clear bits before it count to."""
         code, inputs, size = self._code, self._inputs, self._inputs.cell.size
         code.comment("Unpack counts from unary")
-        words = -(-self._channels * size // 4)
-        copy(code, words, np.zeros(words, np.int64), inputs.as_words())
+        words = math.ceil(self._channels * size / 4)
+        code.copy(words, np.zeros(words, np.int64), inputs.as_words())
         lowest = code.arena.constant(_LOWEST_BIT * size, Cell.U8)
         with (
             code.holding(inputs.address, lowest.address) as (base, table),

@@ -51,16 +51,16 @@ def generate(program: Program, backend: Backend) -> Kernel:
             "Train with less history, fewer units or --features pca."
         )
     if backend.startswith("viper"):
-        code: Code = (viper := Viper(word_bits=64 if backend == "viper64" else 32))
-        layout = _lower(code, program)
-        code.leave(tables.ANSWERED)
-        source, assembly = viper.source, Assembly(b"", "", ())
+        viper = Viper(word_bits=64 if backend == "viper64" else 32)
+        layout = _lower(viper, program)
+        viper.leave(tables.ANSWERED)
+        source, assembly, arena = viper.source, Assembly(b"", "", ()), viper.arena
     else:
-        code = thumb = Thumb(dsp=backend == "thumb2")
-        layout = _lower(code, program)
+        thumb = Thumb(dsp=backend == "thumb2")
+        layout = _lower(thumb, program)
         assembly = thumb.finish()
-        source = _wrap(assembly.code)
-    return Kernel(source, assembly, bytes(code.arena.image), tuple(code.arena.writable), layout)
+        source, arena = _wrap(assembly.code), thumb.arena
+    return Kernel(source, assembly, bytes(arena.image), tuple(arena.writable), layout)
 
 
 def _lower(code: Code, program: Program) -> Layout:

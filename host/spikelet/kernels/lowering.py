@@ -6,33 +6,32 @@ import numpy as np
 
 from spikelet.compiler import layers
 from spikelet.compiler.bounds import Cell
-from spikelet.compiler.graph import NO_CLASS, ONE
+from spikelet.compiler.graph import ONE
 from spikelet.compiler.program import Program
 from spikelet.kernels.arena import offset_of
-from spikelet.kernels.code import Code, Column, Inputs
-from spikelet.kernels.expressions import ARENA, CONTROL, Memory, Rectified, Variable, Vector
-from spikelet.kernels.shaping import OUTPUTS, lower_shaping
-from spikelet_wire import tables
-
-_SATURATED = CONTROL[tables.SATURATED]
+from spikelet.kernels.choosing import lower_choice
+from spikelet.kernels.clamping import SATURATED, cap, clamp, clamp_inputs, lower_rescale
+from spikelet.kernels.code import Code, Inputs
+from spikelet.kernels.expressions import ARENA, Memory, Vector
+from spikelet.kernels.shaping import lower_shaping
 
 
 def lower_step(code: Code, program: Program, inputs: Vector) -> None:
-    code.set(_SATURATED, 0)
+    code.set(SATURATED, 0)
     if inputs.cell is Cell.I16:
-        _clamp_inputs(code, program, inputs)
-    values, steps, shift = inputs, (None, *program.layers, None), None
+        clamp_inputs(code, program, inputs)
+    values, steps = inputs, (None, *program.layers, None)
+    shift = None  # of a ReLU that is left to the next matrix
     for before, layer, after, incoming in zip(steps, program.layers, steps[2:], program.ranges, strict=False):
         width = len(incoming)
         code.comment(f"{type(layer).__name__} on {width} values")
         match layer:
             case layers.Matrix():
-                values = _matrix(
-                    code, layer, Inputs(values, bool(incoming.low.min() < 0), shift), before, after
-                )
+                signed = bool(incoming.low.min() < 0)
+                values = _matrix(code, layer, Inputs(values, signed, shift), before, after)
                 shift = None
             case layers.Rescale() if _can_be_left_to(after, layer, before, code):
-                shift = _cap(code, layer, values)
+                shift = cap(code, layer, values)
             case layers.Taps():
                 pass  # the matrix before has added into the partial sums
             case layers.Delay():
@@ -40,7 +39,7 @@ def lower_step(code: Code, program: Program, inputs: Vector) -> None:
             case layers.Window():
                 values = _window(code, layer, values, width)
             case layers.Rescale():
-                values = _rescale(code, layer, values, code.arena.buffer(width, Cell.I16))
+                values = lower_rescale(code, layer, values, code.arena.buffer(width, Cell.I16))
             case layers.Feedback():
                 values = _feedback(code, layer, values, width)
             case layers.Lookup():
@@ -48,7 +47,7 @@ def lower_step(code: Code, program: Program, inputs: Vector) -> None:
             case layers.Product():
                 values = _product(code, layer, values)
             case layers.Choose():
-                _choose(code, layer, values)
+                lower_choice(code, layer, values)
     if not program.classifies:
         lower_shaping(code, values, program.speed_weights)
 
@@ -68,48 +67,6 @@ def lower_restart(code: Code, listed: Memory) -> None:
                 code.set(at, at + 4)
                 code.set(source, source + stride)
             code.set(row, row + 16)
-
-
-def copy(code: Code, count: int, source: Column, target: Vector) -> None:
-    for place, value in code.sweep(count, target, source):
-        code.set(place, value)
-
-
-def _clamp(
-    code: Code,
-    value: Variable,
-    low: Variable | None,
-    high: Variable,
-    counted: tuple[bool, bool] = (True, True),
-) -> None:
-    def set_to(end: Variable, count: bool) -> None:
-        if count:
-            code.set(value, _SATURATED + 1)
-            code.set(_SATURATED, value)
-        code.set(value, end)
-
-    with code.rarely(value > high):
-        set_to(high, counted[1])
-    if low is not None:
-        # No value is past both ends, so only the dearer one adds to the worst case.
-        with code.rarely(value < low), code.at_most(int(counted[0] > counted[1])):
-            set_to(low, counted[0])
-
-
-def _clamp_inputs(code: Code, program: Program, inputs: Vector) -> None:
-    """Looks at two inputs at a time for bits that values in range do not have."""
-    if (program.low, program.high) == Cell.I16.limits:
-        return
-    code.comment("Clamp inputs that are out of range")
-    spare_bits = 0xFFFF & ~(2 * program.high + 1 if program.low else program.high)
-    with code.holding(0) as (seen,):
-        with code.variables(1) as (pair,):
-            for (word,) in code.sweep((program.channels + 1) // 2, inputs.as_words()):
-                code.set(pair, word)
-                code.set(seen, seen | (pair ^ pair << 1 if program.low else pair))
-        with code.when(((seen | seen >> 16) & spare_bits).differs(0)):
-            zeros = np.zeros(program.channels, np.int64)
-            _rescale(code, layers.Rescale(zeros, zeros, program.low, program.high), inputs, inputs)
 
 
 def _matrix(
@@ -148,19 +105,6 @@ def _can_be_left_to(
     return plain and takes_it and isinstance(before, layers.Matrix | layers.Taps)
 
 
-def _cap(code: Code, rescale: layers.Rescale, sums: Vector) -> int:
-    """Of such a ReLU, do only the upper clamp, in place. Returns the shift that is left to do."""
-    shift = int(rescale.shift[0])
-    greatest = min((rescale.high + 1 << shift) - 1, Cell.I32.limits[1])
-    with code.holding(greatest, cold=True) as (high,):
-        for (total,) in code.sweep(len(rescale.shift), sums, unroll=2 * code.unroll):
-            with code.rarely(total > high):
-                if not rescale.flat_high:
-                    code.set(_SATURATED, _SATURATED + 1)
-                code.set(total, high)
-    return shift
-
-
 def _sparse_product(code: Code, matrix: layers.Matrix, source: Vector, base: Vector, target: Vector) -> None:
     """Each output's terms are words: a weight above an input's index. A word of zero ends them."""
     rows = [[*(row[row != 0] << 16 | np.flatnonzero(row)), 0] for row in matrix.weights]
@@ -181,10 +125,10 @@ def _delay(code: Code, delay: layers.Delay, source: Vector) -> Vector:
     line = code.arena.state(np.tile(delay.fill, delay.length), Cell.I16)
     kept = (delay.length - 1) * width
     if width % 2:
-        copy(code, kept, line.after(width), line)
+        code.copy(kept, line.after(width), line)
     else:
-        copy(code, kept // 2, line.after(width).as_words(), line.as_words())
-    copy(code, width, source, line.after(kept))
+        code.copy(kept // 2, line.after(width).as_words(), line.as_words())
+    code.copy(width, source, line.after(kept))
     return line
 
 
@@ -201,7 +145,7 @@ def _window(code: Code, window: layers.Window, source: Vector, width: int) -> Ve
             code.set(total, running + value - slot)
             code.set(slot, value)
             code.set(running, total)
-            _clamp(code, total, low, high)
+            clamp(code, total, low, high)
             code.set(result, total)
         code.set(value, oldest + frame_bytes)
         with code.when(value.equals(window.length * frame_bytes)):
@@ -210,25 +154,13 @@ def _window(code: Code, window: layers.Window, source: Vector, width: int) -> Ve
     return target
 
 
-def _rescale(code: Code, rescale: layers.Rescale, source: Vector, target: Vector) -> Vector:
-    rectifies = rescale.low == 0 and rescale.flat_low
-    columns = source, target, rescale.bias, rescale.shift
-    with code.holding(rescale.low, rescale.high, cold=True) as (low, high), code.variables(1) as (value,):
-        for wide, narrow, bias, shift in code.sweep(len(rescale.bias), *columns):
-            shifted = wide + bias >> shift
-            code.set(value, Rectified(shifted) if rectifies else shifted)
-            _clamp(code, value, None if rectifies else low, high, rescale.counted)
-            code.set(narrow, value)
-    return target
-
-
 def _feedback(code: Code, feedback: layers.Feedback, source: Vector, width: int) -> Vector:
     outputs = len(feedback.initial)
     both = code.arena.state(np.append(np.zeros(width), feedback.initial), Cell.I16)
-    copy(code, width, source, both)
+    code.copy(width, source, both)
     sums = _matrix(code, feedback.matrix, Inputs(both))
-    target = _rescale(code, feedback.rescale, sums, code.arena.buffer(outputs, Cell.I16))
-    copy(code, outputs, target, both.after(width))
+    target = lower_rescale(code, feedback.rescale, sums, code.arena.buffer(outputs, Cell.I16))
+    code.copy(outputs, target, both.after(width))
     return target
 
 
@@ -257,45 +189,3 @@ def _product(code: Code, product: layers.Product, source: Vector) -> Vector:
         for result, left, right in code.sweep(len(lefts), target, lefts, rights):
             code.set(result, Memory(source.cell, arena + left) * Memory(source.cell, arena + right))
     return target
-
-
-def _choose(code: Code, choose: layers.Choose, scores: Vector) -> None:
-    count = len(choose.classes)
-    shared = len(set(choose.classes.tolist())) < count
-    with (
-        code.holding(int(choose.classes[0]), cold=True) as (winner,),
-        code.variables(3) as (best, value, total),
-    ):
-        code.set(best, scores[0])
-        for score, label in code.sweep(count - 1, scores.after(1), choose.classes[1:]):
-            code.set(value, score)
-            with code.rarely(value > best):
-                code.set(best, value)
-                code.set(winner, label)
-
-        code.set(total, 0)
-        odds = code.arena.constant(choose.odds, Cell.I16)
-        with code.holding(odds.address) as (table,), code.variables(1, cold=True) as (own,):
-            if shared:
-                code.set(own, 0)
-            for score, *label in code.sweep(count, scores, *[choose.classes] * shared):
-                code.set(value, best - score >> choose.shift)
-                with code.when(value < len(choose.odds)):
-                    code.set(value, Vector(Cell.I16, table)[value])
-                    code.set(total, total + value)
-                    if shared:
-                        with code.when(winner.equals(label[0])):
-                            code.set(own, own + value)
-            code.set(value, own * layers.CERTAIN if shared else layers.EVEN_ODDS * layers.CERTAIN)
-        code.divide(best, value, total, layers.CERTAIN.bit_length())
-
-        if choose.reject:
-            with code.when(best < choose.reject):
-                code.set(winner, NO_CLASS)
-        if choose.warmup:
-            waiting = code.arena.state(np.array([choose.warmup]), Cell.I32)[0]
-            with code.when(waiting > 0):
-                code.set(waiting, waiting - 1)
-                code.set(winner, NO_CLASS)
-        code.set(OUTPUTS[0], winner)
-        code.set(OUTPUTS[1], best)

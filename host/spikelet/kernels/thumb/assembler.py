@@ -27,9 +27,11 @@ class Register:
         return self.number < 8
 
 
+LOW = tuple(map(Register, range(8)))
 SP, LR, PC = Register(13), Register(14), Register(15)
 
 Operand = Register | int | tuple[Register, ...]
+_Way = list[tuple[str, *tuple[Operand, ...]]]  # instructions, of which the last lacks only its distance
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Label:
 class _Branch:
     """Starts as the shortest of its ways to reach the label, and grows until one does."""
 
-    ways: list[list[tuple[str, *tuple[Operand, ...]]]]
+    ways: list[_Way]
     label: Label
     chosen: list[Instruction] = field(default_factory=list)
 
@@ -157,7 +159,7 @@ class Assembler:
             raise ValueError(f"This CPU has no {mnemonic} for {', '.join(map(str, operands))}.")
 
     def flags_tell_of(self, register: Register) -> bool:
-        """Whether the last instruction has set the zero flag by this register, and nothing can jump past it."""
+        """Whether the last instruction set the zero flag by this register, and nothing jumps past it."""
         last = next((item for item in reversed(self.items) if not isinstance(item, Passes | str)), None)
         return isinstance(last, Instruction) and re.match(f"[a-z]{{3}}s {register},", last.text) is not None
 
@@ -169,19 +171,19 @@ class Assembler:
         self.items.append(text)
 
     def branch(self, label: Label, condition: str = "") -> None:
-        jumps = ["b", "bl"] if self.may_use_lr else ["b"]
-        detours = (
-            [[(f"b{_INVERSE[condition]}", 2 * size), (jump,)] for size, jump in enumerate(jumps)]
-            if condition
-            else []
-        )
-        direct = [[(f"b{condition}",)]] if condition else [[(jump,)] for jump in jumps]
-        self.items.append(_Branch([*direct, *detours], label))  # type: ignore[list-item]
+        jumps = {"b": 2, "bl": 4} if self.may_use_lr else {"b": 2}  # with their sizes
+        ways: list[_Way] = [[(jump,)] for jump in jumps]
+        if condition:
+            # Past a conditional branch's reach, the opposite one skips a jump.
+            skip = f"b{_INVERSE[condition]}"
+            ways = [[(f"b{condition}",)]]
+            for jump, size in jumps.items():
+                ways.append([(skip, size - 2), (jump,)])
+        self.items.append(_Branch(ways, label))
 
     def branch_if_zero(self, register: Register, label: Label) -> None:
-        short: list[list[tuple[str, *tuple[Operand, ...]]]] = [[("cbz", register)]]
         if self.dsp:
-            self.items.append(_Branch([*short, [("cmp", register, 0), ("beq",)]], label))
+            self.items.append(_Branch([[("cbz", register)], [("cmp", register, 0), ("beq",)]], label))
         else:
             self("cmp", register, 0)
             self.branch(label, "eq")
@@ -243,7 +245,9 @@ class Assembler:
 
 
 def _instructions(item: Item) -> list[Instruction]:
-    return item.chosen if isinstance(item, _Branch) else [item] if isinstance(item, Instruction) else []
+    if isinstance(item, _Branch):
+        return item.chosen
+    return [item] if isinstance(item, Instruction) else []
 
 
 def _size(item: Item) -> int:

@@ -1,12 +1,10 @@
 """The matrix product with 8-bit weights written into Thumb-1 code, which beats loading them."""
 
-import numpy as np
-
 from spikelet.arrays import Ints
 from spikelet.kernels.code import Inputs
 from spikelet.kernels.expressions import Vector
-from spikelet.kernels.thumb.assembler import LR, Label, Register
-from spikelet.kernels.thumb.backend import LOW, Statements
+from spikelet.kernels.thumb.assembler import LOW, LR, Label, Register
+from spikelet.kernels.thumb.backend import Statements
 
 _SOURCE, _VALUE, _PRODUCT = LOW[:3]
 _SUMS = (*LOW[3:], *map(Register, (8, 9, 10, 12)), LR)
@@ -39,7 +37,10 @@ def _load(code: Statements, inputs: Inputs, index: int, skip: Label, skip_zeros:
     asm = code.asm
     if inputs.shift is not None:
         asm("ldr", _VALUE, _SOURCE, 4 * index)
-        asm("asrs", _VALUE, _VALUE, inputs.shift) if inputs.shift else asm("cmp", _VALUE, 0)
+        if inputs.shift:
+            asm("asrs", _VALUE, _VALUE, inputs.shift)
+        else:
+            asm("cmp", _VALUE, 0)
         asm.branch(skip, "le")
         return
     asm("ldrh", _VALUE, _SOURCE, 2 * index)
@@ -53,18 +54,24 @@ def _add_products(code: Statements, column: Ints, sums: tuple[Register, ...]) ->
     """High registers can only be added to, so their negative weights come last, with the input negated."""
     asm = code.asm
     terms = [(int(weight), total) for weight, total in zip(column, sums, strict=True) if weight]
-    late = [(-weight, total) for weight, total in terms if weight < 0 and not total.is_low]
-    for negated, group in enumerate([[term for term in terms if term[0] > 0 or term[1].is_low], late]):
-        if negated and group:
-            asm("rsbs", _VALUE, _VALUE)
-        held = 0  # the multiple of the input in the product register
-        for weight, total in sorted(group, key=lambda term: abs(term[0])):
-            size = abs(weight)
-            if size not in (1, held):
-                _multiple(code, size, held)
-                held = size
-            product = _VALUE if size == 1 else _PRODUCT
-            asm("add", total, product) if weight > 0 else asm("subs", total, total, product)
+    _add_terms(code, [(weight, total) for weight, total in terms if weight > 0 or total.is_low])
+    if late := [(-weight, total) for weight, total in terms if weight < 0 and not total.is_low]:
+        asm("rsbs", _VALUE, _VALUE)
+        _add_terms(code, late)
+
+
+def _add_terms(code: Statements, terms: list[tuple[int, Register]]) -> None:
+    held = 0  # the multiple of the input in the product register
+    for weight, total in sorted(terms, key=lambda term: abs(term[0])):
+        size = abs(weight)
+        if size not in (1, held):
+            _multiple(code, size, held)
+            held = size
+        product = _VALUE if size == 1 else _PRODUCT
+        if weight > 0:
+            code.asm("add", total, product)
+        else:
+            code.asm("subs", total, total, product)
 
 
 def _multiple(code: Statements, size: int, held: int) -> None:
@@ -72,7 +79,7 @@ def _multiple(code: Statements, size: int, held: int) -> None:
     if held and size == held + 1:
         asm("add", _PRODUCT, _VALUE)
     elif held and size % held == 0 and (size // held).bit_count() == 1:
-        asm("lsls", _PRODUCT, _PRODUCT, int(np.log2(size // held)))
+        asm("lsls", _PRODUCT, _PRODUCT, (size // held).bit_length() - 1)
     elif size.bit_count() == 1:
         asm("lsls", _PRODUCT, _VALUE, size.bit_length() - 1)
     else:

@@ -5,10 +5,11 @@ The cycle counts here are estimates, good enough to rank plans. No result depend
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import ceil
 
 from spikelet.compiler.bounds import Cell
 from spikelet.compiler.layers import Matrix
-from spikelet.kernels.pairs import segment_length
+from spikelet.kernels.pairs import even_share, segment_length
 from spikelet.kernels.thumb import immediates
 from spikelet.kernels.thumb.scan import MAX_SUMS, SPARE
 from spikelet.kernels.thumb.tiles import Style
@@ -34,7 +35,7 @@ def choose_plan(matrix: Matrix, cell: Cell, dsp: bool) -> Plan:
         per_row = 2 if plan.style is Style.DUAL else 1
         busy = 1 - float(matrix.zeros**per_row)
         each = 5 + busy * (row - (2 if dsp else 1)) if plan.skip_zeros else row + (1 if dsp else 2)
-        return -(-outputs // plan.tile) * (inputs / per_row * each + -(-inputs // plan.segment) * ends)
+        return ceil(outputs / plan.tile) * (inputs / per_row * each + ceil(inputs / plan.segment) * ends)
 
     return min(_plans(matrix, cell, dsp), key=cycles)
 
@@ -43,7 +44,7 @@ def _plans(matrix: Matrix, cell: Cell, dsp: bool) -> Iterator[Plan]:
     outputs, inputs = matrix.weights.shape
 
     def tiles(most: int, multiple: int = 1) -> list[int]:
-        even = (-(-outputs // count) for count in range(-(-outputs // most), outputs + 1))
+        even = (even_share(outputs, size) for size in range(1, most + 1))
         return sorted({tile + -tile % multiple for tile in even})
 
     for skip_zeros in False, True:
@@ -62,13 +63,13 @@ def _row_and_ends(plan: Plan, cell: Cell, dsp: bool) -> tuple[float, float]:
     tile, words = plan.tile, plan.tile // 2
 
     def loads(count: int, temps: int) -> int:
-        return count + -(-count // temps)
+        return count + ceil(count / temps)
 
     match plan.style:
         case None:
             return 2.7 * tile, 8 + 5 * tile
         case Style.DUAL:
-            return loads(tile, len(SPARE) - tile) + tile + 2 * (cell is Cell.U8), 30 + 2 * tile
+            return loads(tile, len(SPARE) - tile) + tile + (2 if cell is Cell.U8 else 0), 30 + 2 * tile
         case Style.SPLIT if dsp:
             return loads(words, len(SPARE) - tile) + tile, 30 + 2 * tile
         case Style.SPLIT:

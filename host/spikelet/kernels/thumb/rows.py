@@ -1,27 +1,33 @@
 """The inner loop's body on each CPU: add one input's row of weights, times the input, to the sums."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from spikelet.kernels.expressions import Memory, Variable
-from spikelet.kernels.thumb.assembler import SP, Label, Register
-from spikelet.kernels.thumb.backend import LOW, Statements, groups
+from spikelet.kernels.thumb.assembler import LOW, SP, Assembler, Label, Register
+from spikelet.kernels.thumb.backend import Statements, groups
 from spikelet.kernels.thumb.tiles import Shape, Style
 
 SOURCE, ROW, VALUE = LOW[:3]
-Registers = tuple[Register, ...]
 
 _BORROW = 128  # added to a packed word, undoes what a negative lower half took from the upper
 
 
-class Rows:
+@dataclass
+class Rows(ABC):
     """Writes one turn of a scan. With `upper`, packed words add only their upper halves."""
 
-    def __init__(
-        self, code: Statements, shape: Shape, sums: Registers, temps: Registers, upper: bool
-    ) -> None:
-        self.code, self.asm, self.shape = code, code.asm, shape
-        self.sums, self.temps, self.upper = sums, temps, upper
-        self.behind = 0  # bytes from the row pointer to the row in hand
+    code: Statements
+    shape: Shape
+    sums: tuple[Register, ...]
+    temps: tuple[Register, ...]
+    upper: bool
+    behind: int = field(default=0, init=False)  # bytes from the row pointer to the row in hand
+
+    @property
+    def asm(self) -> Assembler:
+        return self.code.asm
 
     def write(self, count: int) -> None:
         for first in range(0, count, 4):
@@ -38,8 +44,8 @@ class Rows:
         self.code.set(Variable(ROW.number), Variable(ROW.number) + self.behind)
         self.behind = 0
 
-    def add(self, rows: range) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def add(self, rows: range) -> None: ...
 
     def load(self, value: Register, row: int) -> None:
         shape, offset = self.shape, row * self.shape.step
@@ -60,7 +66,7 @@ class DspRows(Rows):
             for value in values[: len(batch)]:
                 self._add_row(value, self.temps[len(values) - 1 :])
 
-    def _add_row(self, value: Register, temps: Registers) -> None:
+    def _add_row(self, value: Register, temps: tuple[Register, ...]) -> None:
         asm, shape, sums, after = self.asm, self.shape, self.sums, Label()
         if shape.skip_zeros:
             asm.branch_if_zero(value, after)
@@ -83,8 +89,9 @@ class DspRows(Rows):
         self.behind += 4 * shape.words
 
 
+@dataclass
 class ThumbOneRows(Rows):
-    guard: Register | int  # a register, or an offset on the stack
+    guard: Register | int | None  # of a packed scan: a register, or an offset on the stack
 
     def add(self, rows: range) -> None:
         for row in rows:
@@ -95,11 +102,13 @@ class ThumbOneRows(Rows):
             else:
                 self._add_halves(after)
             self.asm.place(after)
-            self.behind += 4 * self.shape.words * self.shape.skip_zeros
+            if self.shape.skip_zeros:  # otherwise `ldm` has moved the pointer on
+                self.behind += 4 * self.shape.words
 
     def _add_packed(self, after: Label) -> None:
         """A count of one needs no multiply, and no guard: the allowance leaves room for all of them."""
         asm, one = self.asm, Label()
+        assert self.guard is not None
         asm("cmp", VALUE, 1)
         asm.branch(after, "lo")
         asm.branch(one, "eq")
@@ -135,7 +144,7 @@ class ThumbOneRows(Rows):
                 asm("muls", half, VALUE)
                 asm("add", total, half)
 
-    def _words(self, temps: Registers) -> Iterator[tuple[int, Register]]:
+    def _words(self, temps: tuple[Register, ...]) -> Iterator[tuple[int, Register]]:
         """Loads the row in hand, and yields each word's index and register.
 
         A path that a zero skips must come back to the row pointer that it started with.

@@ -4,10 +4,12 @@ The caller passes the source, the weights, the base and the target in r0 to r3. 
 Thumb-2 it also passes, in r4, the guard: the sum of the counts. Thumb-1 adds that up as it scans.
 """
 
+from math import ceil
+
 from spikelet.compiler.bounds import Cell
 from spikelet.kernels.expressions import ARENA, Memory, Variable, Vector
-from spikelet.kernels.thumb.assembler import LR, PC, SP, Register
-from spikelet.kernels.thumb.backend import LOW, Statements, groups
+from spikelet.kernels.thumb.assembler import LOW, LR, PC, SP, Register
+from spikelet.kernels.thumb.backend import Statements, groups
 from spikelet.kernels.thumb.rows import ROW, SOURCE, VALUE, DspRows, Rows, ThumbOneRows
 from spikelet.kernels.thumb.tiles import Shape, Style
 
@@ -24,20 +26,22 @@ class Scan:
         packed, dsp = shape.style is Style.PACKED, code.asm.dsp
         # Each of these lives in a register that the weights do not need, or else on the stack.
         self._held: dict[str, Register] = {}
-        for name in ["guard"] * packed + ["end"]:
+        for name in ("guard", "end") if packed else ("end",):
             if len(temps) > min(shape.words, 4) + (shape.style is Style.SPLIT) and not dsp:
                 self._held[name] = temps.pop()
-        names = ["source", "table", "base"] * packed + ["target"] + ["guard"] * packed + ["arena"]
-        self._stack = [
-            name for name in names + ["end"] * (packed or shape.rows > shape.unroll) if name not in self._held
-        ]
+        # In the order of the registers that they are pushed from. The end only gets its place.
+        names = ["source", "table", "base", "target", "guard", "arena"] if packed else ["target", "arena"]
+        if packed or shape.rows > shape.unroll:
+            names.append("end")
+        self._stack = [name for name in names if name not in self._held]
         self._temps = tuple(temp for temp in temps if temp.is_low or dsp)
 
     def write(self) -> None:
         code, asm, shape = self._code, self._asm, self._shape
         asm.comment(f"{shape.style.name.capitalize()} scan of {shape.rows} rows into {shape.outputs} outputs")
-        asm("mov", LOW[5 if "guard" in self._stack else 4], _ARENA)
-        asm("push", (*LOW[3 - self._stack.index("target") :][: len(self._stack)], LR))
+        pushed = LOW[3 - self._stack.index("target") :][: len(self._stack)]  # the target comes in r3
+        asm("mov", pushed[self._stack.index("arena")], _ARENA)
+        asm("push", (*pushed, LR))
         asm.may_use_lr = False
         with code.claiming(*self._sums):
             if shape.style is Style.PACKED:
@@ -67,9 +71,12 @@ class Scan:
 
     def _loop(self, unroll: int, upper: bool = False) -> None:
         code, asm, shape = self._code, self._asm, self._shape
-        rows: Rows = (DspRows if asm.dsp else ThumbOneRows)(code, shape, self._sums, self._temps, upper)
-        if isinstance(rows, ThumbOneRows) and shape.style is Style.PACKED:
-            rows.guard = self._held.get("guard") or 4 * self._stack.index("guard")
+        rows: Rows
+        if asm.dsp:
+            rows = DspRows(code, shape, self._sums, self._temps, upper)
+        else:
+            guard = 4 * self._stack.index("guard") if "guard" in self._stack else self._held.get("guard")
+            rows = ThumbOneRows(code, shape, self._sums, self._temps, upper, guard)
         with code.claiming(SOURCE, ROW, VALUE, *self._held.values()) as (source, _, value, *_):
             if shape.rows == unroll:
                 rows.write(unroll)
@@ -154,7 +161,7 @@ class Scan:
 
 def sum_counts(code: Statements, source: Vector, count: int, total: Memory) -> None:
     """Thumb-2 adds four counts at a time, once for all the tiles that scan them."""
-    asm, zero, words = code.asm, ROW, -(-count // 4)
+    asm, zero, words = code.asm, ROW, ceil(count / 4)
     code.set(Variable(SOURCE.number), source.address)
     asm("movs", zero, 0)
     for batch in groups(tuple(range(words)), len(_SCRATCH)):

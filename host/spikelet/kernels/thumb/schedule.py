@@ -1,5 +1,7 @@
 """The Thumb back end, completed by its matrix product."""
 
+from math import ceil
+
 import numpy as np
 
 from spikelet.arrays import Ints
@@ -7,10 +9,10 @@ from spikelet.compiler.bounds import Cell
 from spikelet.compiler.layers import Matrix
 from spikelet.kernels.arena import PADDING
 from spikelet.kernels.code import Inputs
-from spikelet.kernels.expressions import Expression, Variable, Vector
+from spikelet.kernels.expressions import Expression, Vector
 from spikelet.kernels.thumb import immediates
-from spikelet.kernels.thumb.assembler import Label, Passes
-from spikelet.kernels.thumb.backend import LOW, Statements
+from spikelet.kernels.thumb.assembler import LOW, Label, Passes
+from spikelet.kernels.thumb.backend import Statements
 from spikelet.kernels.thumb.plans import Plan, choose_plan
 from spikelet.kernels.thumb.scan import Scan, sum_counts
 from spikelet.kernels.thumb.tiles import Shape, Style
@@ -55,7 +57,7 @@ class Thumb(Statements):
         self, style: Style, skip_zeros: bool, matrix: Matrix, inputs: Inputs, weights: Ints, allowance: int
     ) -> Shape:
         cell, outputs, per_row = inputs.vector.cell, len(weights), 2 if style is Style.DUAL else 1
-        rows, words = -(-weights.shape[1] // per_row), -(-outputs * per_row // 2)
+        rows, words = ceil(weights.shape[1] / per_row), ceil(outputs * per_row / 2)
         # A longer turn has less overhead, but may pad more rows.
         turns = [turn for turn in (16, 8, 4) if self.asm.dsp or turn * words <= _MAX_TURN_WORDS]
         turns = [turn for turn in turns if -rows % turn * per_row <= -weights.shape[1] % PADDING]
@@ -73,8 +75,9 @@ class Thumb(Statements):
                 Scan(self, shape).write()
         label, calls = self._scans[shape]
         calls.times += 1
-        for register, argument in zip(LOW, arguments, strict=False):
-            self.set(Variable(register.number), argument)
+        with self.claiming(*LOW[: len(arguments)]) as registers:
+            for register, argument in zip(registers, arguments, strict=True):
+                self.set(register, argument)
         self.asm.call(label)
 
 

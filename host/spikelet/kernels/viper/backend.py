@@ -52,7 +52,7 @@ class Statements(Code):
 
     @contextmanager
     def variables(self, count: int, cold: bool = False) -> Iterator[list[Variable]]:
-        first = _FIRST_COLD * cold
+        first = _FIRST_COLD if cold else 0
         free = [number for number in range(first, first + _FIRST_COLD) if number not in self._in_use][:count]
         self._in_use.update(free)
         yield [Variable(number) for number in free]

@@ -2,7 +2,7 @@
 
 The product is unrolled over a tile of outputs and a few inputs, and loops over the rest. That is faster
 than unrolling it all, as viper loads a weight sooner than it builds a constant, and its size does not grow
-with the model's, so it always fits an ESP32's executable RAM.
+with the matrix's, which spares an ESP32's executable RAM.
 
 Viper loads unsigned, so weights are stored plus an offset, which the sum of the inputs takes out again.
 """
@@ -16,7 +16,7 @@ from spikelet.compiler.bounds import Cell
 from spikelet.compiler.layers import Matrix
 from spikelet.kernels.code import Inputs
 from spikelet.kernels.expressions import Expression, Memory, Unsigned, Variable, Vector
-from spikelet.kernels.pairs import segment_length
+from spikelet.kernels.pairs import even_share, segment_length
 from spikelet.kernels.viper.backend import MAX_INDEX, Statements
 
 _TURN = 4  # inputs
@@ -50,8 +50,9 @@ class Viper(Statements):
     def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector, target: Vector) -> None:
         outputs = len(matrix.weights)
         segment = segment_length(matrix, inputs.vector.cell) if outputs > 1 else 0
-        size = -(-outputs // -(-outputs // MAX_INDEX))
-        for first, count, width in (0, outputs // size, size), (outputs - outputs % size, 1, outputs % size):
+        size = even_share(outputs, MAX_INDEX)
+        full, left_over = divmod(outputs, size)
+        for first, count, width in (0, full, size), (full * size, 1, left_over):
             if width:
                 weights = matrix.weights[first : first + count * width].reshape(count, width, -1)
                 tiles = self._store(weights, matrix.bits, segment)
@@ -69,13 +70,10 @@ class Viper(Statements):
 
     def _multiply(self, tiles: _Tiles, inputs: Inputs, base: Vector, target: Vector) -> None:
         source = inputs.vector
+        beyond = source[tiles.length].address
         with (
             self.variables(3) as (value, row, at),  # the first two get registers
-            self.holding(tiles.table.address, 0, source[tiles.length].address, cold=True) as (
-                rows,
-                done,
-                end,
-            ),
+            self.holding(tiles.table.address, 0, beyond, cold=True) as (rows, done, end),
             self.variables(4 + tiles.sums, cold=True) as (first, stop, start, total, *sums),
             self.repeat(done.differs(4 * tiles.count * tiles.width)),
         ):
@@ -116,10 +114,8 @@ class Viper(Statements):
         (value, row, at), cell = hot, inputs.vector.cell
         for index in range(_TURN):
             place = Vector(cell, at)[index]
-            self.set(
-                value,
-                (place if inputs.signed or cell is Cell.I32 else Unsigned(place)) >> (inputs.shift or 0),
-            )
+            loaded = place if inputs.signed or cell is Cell.I32 else Unsigned(place)
+            self.set(value, loaded >> (inputs.shift or 0))
             with self.when(value.differs(0) if inputs.shift is None else value > 0):
                 self.set(total, value + total)
                 self.set(row, rows + index * tiles.row_bytes)

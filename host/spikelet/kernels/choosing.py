@@ -1,0 +1,59 @@
+"""A classifier's choice as code. `compiler.layers.Choose` is the definition."""
+
+import numpy as np
+
+from spikelet.compiler import layers
+from spikelet.compiler.bounds import Cell
+from spikelet.compiler.graph import NO_CLASS
+from spikelet.kernels.code import Code
+from spikelet.kernels.expressions import Variable, Vector
+from spikelet.kernels.shaping import OUTPUTS
+
+
+def lower_choice(code: Code, choose: layers.Choose, scores: Vector) -> None:
+    with (
+        code.holding(int(choose.classes[0]), cold=True) as (winner,),
+        code.variables(2) as (best, value),
+    ):
+        code.set(best, scores[0])
+        for score, label in code.sweep(len(choose.classes) - 1, scores.after(1), choose.classes[1:]):
+            code.set(value, score)
+            with code.rarely(value > best):
+                code.set(best, value)
+                code.set(winner, label)
+
+        confidence = _confidence(code, choose, scores, winner, best, value)
+        if choose.reject:
+            with code.when(confidence < choose.reject):
+                code.set(winner, NO_CLASS)
+        if choose.warmup:
+            waiting = code.arena.state(np.array([choose.warmup]), Cell.I32)[0]
+            with code.when(waiting > 0):
+                code.set(waiting, waiting - 1)
+                code.set(winner, NO_CLASS)
+        code.set(OUTPUTS[0], winner)
+        code.set(OUTPUTS[1], confidence)
+
+
+def _confidence(
+    code: Code, choose: layers.Choose, scores: Vector, winner: Variable, best: Variable, value: Variable
+) -> Variable:
+    """The winning class's share of the odds. It takes the place of `best`, and `value` is scratch."""
+    count = len(choose.classes)
+    classes_repeat = len(set(choose.classes.tolist())) < count  # if not, the winner's own odds are known
+    columns = (scores, choose.classes) if classes_repeat else (scores,)
+    odds = code.arena.constant(choose.odds, Cell.I16)
+    with code.holding(0, odds.address) as (total, table), code.variables(1, cold=True) as (own,):
+        if classes_repeat:
+            code.set(own, 0)
+        for score, *label in code.sweep(count, *columns):
+            code.set(value, best - score >> choose.shift)
+            with code.when(value < len(choose.odds)):
+                code.set(value, Vector(Cell.I16, table)[value])
+                code.set(total, total + value)
+                if classes_repeat:
+                    with code.when(winner.equals(label[0])):
+                        code.set(own, own + value)
+        code.set(value, (own if classes_repeat else layers.EVEN_ODDS) * layers.CERTAIN)
+        code.divide(best, value, total, layers.CERTAIN.bit_length())
+    return best

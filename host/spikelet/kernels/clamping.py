@@ -1,0 +1,76 @@
+"""Bringing values into their range as code, and counting those that were outside it."""
+
+import numpy as np
+
+from spikelet.compiler import layers
+from spikelet.compiler.bounds import Cell
+from spikelet.compiler.program import Program
+from spikelet.kernels.code import Code
+from spikelet.kernels.expressions import CONTROL, Rectified, Variable, Vector
+from spikelet_wire import tables
+
+SATURATED = CONTROL[tables.SATURATED]
+
+
+def clamp(
+    code: Code,
+    value: Variable,
+    low: Variable | None,
+    high: Variable,
+    counted: tuple[bool, bool] = (True, True),
+) -> None:
+    counts_low, counts_high = counted
+
+    def set_to(end: Variable, count: bool) -> None:
+        if count:
+            code.set(value, SATURATED + 1)
+            code.set(SATURATED, value)
+        code.set(value, end)
+
+    with code.rarely(value > high):
+        set_to(high, counts_high)
+    if low is not None:
+        # No value is past both ends, so only the dearer one adds to the worst case.
+        with code.rarely(value < low), code.at_most(1 if counts_low and not counts_high else 0):
+            set_to(low, counts_low)
+
+
+def clamp_inputs(code: Code, program: Program, inputs: Vector) -> None:
+    """Looks at two inputs at a time for bits that values in range do not have."""
+    if (program.low, program.high) == Cell.I16.limits:
+        return
+    code.comment("Clamp inputs that are out of range")
+    spare_bits = 0xFFFF & ~(2 * program.high + 1 if program.low else program.high)
+    with code.holding(0) as (seen,):
+        with code.variables(1) as (pair,):
+            for (word,) in code.sweep((program.channels + 1) // 2, inputs.as_words()):
+                code.set(pair, word)
+                code.set(seen, seen | (pair ^ pair << 1 if program.low else pair))
+        with code.when(((seen | seen >> 16) & spare_bits).differs(0)):
+            zeros = np.zeros(program.channels, np.int64)
+            lower_rescale(code, layers.Rescale(zeros, zeros, program.low, program.high), inputs, inputs)
+
+
+def lower_rescale(code: Code, rescale: layers.Rescale, source: Vector, target: Vector) -> Vector:
+    rectifies = rescale.low == 0 and rescale.flat_low
+    columns = source, target, rescale.bias, rescale.shift
+    with code.holding(rescale.low, rescale.high, cold=True) as (low, high), code.variables(1) as (value,):
+        for wide, narrow, bias, shift in code.sweep(len(rescale.bias), *columns):
+            shifted = wide + bias >> shift
+            code.set(value, Rectified(shifted) if rectifies else shifted)
+            clamp(code, value, None if rectifies else low, high, rescale.counted)
+            code.set(narrow, value)
+    return target
+
+
+def cap(code: Code, rescale: layers.Rescale, sums: Vector) -> int:
+    """The upper clamp, in place, of a ReLU that the next matrix finishes. Returns the shift left to do."""
+    shift = int(rescale.shift[0])
+    greatest = min((rescale.high + 1 << shift) - 1, Cell.I32.limits[1])
+    with code.holding(greatest, cold=True) as (high,):
+        for (total,) in code.sweep(len(rescale.shift), sums, unroll=2 * code.unroll):
+            with code.rarely(total > high):
+                if not rescale.flat_high:
+                    code.set(SATURATED, SATURATED + 1)
+                code.set(total, high)
+    return shift
