@@ -41,6 +41,14 @@ def test_tied_votes_go_to_the_same_class_as_in_float(classes):
     assert np.mean(model.predict(data, fixed=True) == machine.predict(data.rates)) > 0.99
 
 
+@pytest.mark.parametrize("front", [[], [Smooth(0.5, AT_REST + 20)], [affine(2, CHANNELS)]])
+def test_a_history_that_starts_outside_the_calibrated_range(front):
+    data = Recording(20 + recording("z-scores").rates, trial=np.arange(3000) // 50)
+    width = Graph(*front).width(CHANNELS)
+    graph = Graph(*front, History(5, np.zeros(width)), affine(8, 5 * width))
+    assert decibels(compile_graph(graph, data, decoder="wiener", bits=16), data) > 45
+
+
 def test_one_history_may_follow_another():
     first = affine(40, 2 * CHANNELS)
     graph = Graph(History(2, AT_REST), first, History(2, first.bias), affine(2, 80))

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import spikelet
 from graphs import CHANNELS, SQUARES, affine, decibels, recording, standardize
 from spikelet.compiler import Tuning, compile_graph
 from spikelet.compiler.graph import Affine, Choose, Feedback, Function, Graph, History, Smooth
@@ -40,6 +41,17 @@ def test_16_bits_give_60_db_on_linear_decoders_on_new_data(kind, name):
     data = recording(kind)
     model = compile_graph(Graph(standardize(data), *LINEAR[name]), data, decoder=name, bits=16)
     assert decibels(model, recording(kind, seed=1)) > 60
+
+
+@pytest.mark.parametrize("file", ["s1_reaching", "m1_centerout", "hippocampus_track"])
+@pytest.mark.parametrize("unit", ["counts", "hz"])
+@pytest.mark.parametrize("name", ["ole", "wiener", "kalman"])
+def test_16_bits_give_60_db_on_real_recordings(data, file, unit, name):
+    real = spikelet.read(data / f"{file}.npz")[:5000]
+    if unit == "hz":
+        real = replace(real, rates=real.rates / real.bin_s, unit="hz")
+    split = int(0.8 * len(real))
+    assert decibels(spikelet.train(real[:split], name, bits=16, force=True), real[split:]) > 60
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,7 +1,10 @@
+from itertools import product
+
 import pytest
 
 from benchmarks import generated, workloads
 from kernel_checks import Trial
+from programs import odd_program, random_program
 from spikelet.errors import SpikeletError
 from spikelet.evaluation.profile import profile, worst_cycles
 from spikelet.simulator.core import Core
@@ -10,9 +13,11 @@ from spikelet_wire import tables
 
 
 @pytest.mark.parametrize(("cpu", "backend"), [("m0plus", "thumb1"), ("m4", "thumb2")])
-@pytest.mark.parametrize("seed", range(25))
-def test_no_frame_takes_longer_than_the_worst_case(cpu, backend, seed):
-    trial = Trial(seed, backend)
+@pytest.mark.parametrize(
+    ("make", "seed"), [*product([random_program], range(25)), *product([odd_program], range(10))]
+)
+def test_no_frame_takes_longer_than_the_worst_case(cpu, backend, make, seed):
+    trial = Trial(seed, backend, make(seed))
     core = Core(cpu, trial.kernel.assembly.code, len(trial.kernel.arena))
     core.memory[:] = trial.kernel.arena
     counter, steps = CycleCounter(core), []
@@ -20,7 +25,8 @@ def test_no_frame_takes_longer_than_the_worst_case(cpu, backend, seed):
         core.memory[offset : offset + len(data)] = data
         if request < 0:
             cycles = counter.call(core.memory_address, request, 0)
-            steps += [cycles] * (request == tables.STEP)
+            if request == tables.STEP:
+                steps.append(cycles)
     assert max(steps) <= worst_cycles(trial.kernel.assembly, cpu)
 
 

@@ -97,3 +97,9 @@ def test_a_board_with_another_model_is_refused_and_left_alone(pico, model):
         with pytest.raises(BoardError, match="runs another model"):
             spikelet.verify(model, reaching(), board)
         assert np.array_equal(board.decode(np.ones(12)), other.predict(np.ones(12), fixed=True)[0])
+
+
+def test_tuning_from_before_the_simulator_was_flashed_is_not_held_against_it(model):
+    with spikelet.connect("sim", spikelet.train(reaching(), "ole")) as board:
+        board.tune(gain=2)
+        assert spikelet.verify(model, reaching()[:50], board).board_frames_differing == 0

@@ -54,7 +54,7 @@ def demo(
             f"{len(recording):,} bins of 50 ms. No animal or board is involved."
         ],
         f"Trained a Wiener filter on the first {_TRAINING_FRAMES:,} bins": [
-            f"10 bins of history, {model.summary()['weights']:,} weights of {model.bits[0]} bits."
+            f"10 bins of history, {model.program.weights:,} weights of {model.bits[0]} bits."
         ],
         "Flashed a simulated Pico, and streamed the other bins to it": summary_lines(statistics.summary()),
         "Held fixed point against float on those bins": verification_lines(found),

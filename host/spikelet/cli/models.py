@@ -45,9 +45,7 @@ def predict(
     refuse_overwriting(output, model_file, data, *files_named(picks))
     model, recording = load_with_data(model_file, data, picks, behaviour=False)
     outputs = model.run(recording, fixed, Tuning(gain, smoothing, dead_zone, speed_limit))
-    write_answers(
-        output and str(output), model.output_names, model.classes, outputs.values, outputs.saturated
-    )
+    write_answers(output, model.output_names, model.classes, outputs.values, outputs.saturated)
 
 
 @picking_data
@@ -74,11 +72,8 @@ def verify(
         board = None if port is None else stack.enter_context(connect(port, model, cpu))
         advance = stack.enter_context(working("Verifying", len(recording)))
         found = verification.verify(model, recording, board, advance)
-    show(
-        asdict(found) | {"passed": not found.faults, "faults": found.faults},
-        as_json,
-        verification_lines(found),
-    )
+    facts = asdict(found) | {"passed": not found.faults, "faults": found.faults}
+    show(facts, as_json, verification_lines(found))
     if found.faults:
         raise typer.Exit(1)
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from spikelet.arrays import Bools, Floats
+from spikelet.arrays import Bools
 from spikelet.compiler import graph as real
 from spikelet.compiler import precision, series, shaping
 from spikelet.compiler.bounds import input_range
@@ -17,7 +17,7 @@ from spikelet.compiler.model import Model
 from spikelet.compiler.probes import weakest_layer
 from spikelet.compiler.program import Program
 from spikelet.compiler.quantizing import quantize
-from spikelet.compiler.scales import MIN_FRAMES, Calibration, input_scaling
+from spikelet.compiler.scales import MIN_FRAMES, calibrate, input_scaling
 from spikelet.errors import ModelError
 from spikelet.recordings import Label
 from spikelet.recordings.recording import MAX_CHANNELS, Recording
@@ -98,12 +98,8 @@ class _Compiler:
         maps = [operation for operation in graph.operations if isinstance(operation, real.Affine)]
         self.weight_counts = [np.count_nonzero(affine.weights) for affine in maps]
 
-        age, values = series.ages(len(rates), calibration.restarts), rates
-        self.between = [Calibration.of(values)]
-        for stage in self.stages:
-            values = real.run_stage(stage, values, age)
-            self.between.append(Calibration.of(values))
-        self.reference: Floats = values
+        age = series.ages(len(rates), calibration.restarts)
+        self.between, self.reference = calibrate(self.stages, rates, age)
         self.inputs = input_scaling(rates, calibration.unit, self.between[0], self.stages)
 
     @property

@@ -68,7 +68,7 @@ class History:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """The sum, or the mean, of the last `length` frames. Only a graph's first operation."""
+    """The sum, or the mean, of the last `length` frames. Only `Model.sliding` adds one, at the front."""
 
     length: int
     mean: bool = False

@@ -168,7 +168,7 @@ class Feedback:
 
     def run(self, values: Array, frames: Frames) -> Array:
         forward, backward = np.split(self.matrix.weights, [values.shape[1]], axis=1)
-        sums = values @ forward.T + self.matrix.bias
+        sums = Matrix(forward, self.matrix.bias).run(values, frames)
         rescale, state = self.rescale, self.initial
         for total, age in zip(sums, frames.age.tolist(), strict=True):
             total += backward @ (state if age else self.initial)

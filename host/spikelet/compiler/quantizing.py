@@ -107,7 +107,7 @@ def _feedback(
 ) -> None:
     """The layer for `y = gain * x + feedback.matrix @ previous y`."""
     width = len(feedback.initial)
-    centre, reach = centre_and_reach(np.vstack([after.extremes, feedback.initial]), may_centre)
+    centre, reach = centre_and_reach(after.including(feedback.initial).extremes, may_centre)
     # A power of two from the input's scale, so that the input's weight is exact.
     passed = gain * chain.scaling.scale
     scale = passed * 2.0 ** np.maximum(np.ceil(np.log2(HEADROOM * reach / _FULL / passed)), -14)
@@ -172,7 +172,9 @@ def _choose(chain: Chain, choose: real.Choose, scores: Calibration) -> None:
     assert sums is not None
     # What all scores share decides nothing, and would only use up the weights' range.
     shared = (sums.taps.max(axis=1, keepdims=True) + sums.taps.min(axis=1, keepdims=True)) / 2
-    chain.sums = replace(sums, taps=sums.taps - shared, bias=sums.bias - sums.bias.mean())
+    # One of the biases, unlike their mean, leaves whole votes whole, and so their ties as they are.
+    middle = np.sort(sums.bias)[len(sums.bias) // 2]
+    chain.sums = replace(sums, taps=sums.taps - shared, bias=sums.bias - middle)
     scale = float(chain.finest_scale(limit=_SCORE_LIMIT).max())
     chain.round_sums(chain.sums, np.full(len(sums.bias), scale))
     odds, shift = curves.odds(scale)

@@ -1,11 +1,11 @@
 """Choosing, from calibration data, the scale and offset at which values become integers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spikelet.arrays import Array, Floats
+from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler import graph as real
 from spikelet.compiler.bounds import Cell
 from spikelet.compiler.interface import Scaling
@@ -36,6 +36,21 @@ class Calibration:
         unseen = (greatest - least) / 2 * max(0, _FRAMES_TO_SHOW_A_RANGE / len(values) - 1)
         extremes = np.array([least - unseen, greatest + unseen])
         return cls(extremes, values.mean(axis=0), 1 - np.count_nonzero(values) / values.size)
+
+    def including(self, values: Floats) -> "Calibration":
+        least, greatest = self.extremes
+        return replace(self, extremes=np.array([np.minimum(least, values), np.maximum(greatest, values)]))
+
+
+def calibrate(stages: Sequence[real.Stage], rates: Array, age: Ints) -> tuple[list[Calibration], Floats]:
+    """What the values are like before each stage and after the last, and the last one's output."""
+    between, values = [], rates
+    for stage in stages:
+        seen = Calibration.of(values)
+        # A history reads its fill as if it were a frame.
+        between.append(seen.including(stage[0].fill) if isinstance(stage, tuple) else seen)
+        values = real.run_stage(stage, values, age)
+    return [*between, Calibration.of(values)], values
 
 
 def limit_before(stages: Sequence[real.Stage]) -> int:

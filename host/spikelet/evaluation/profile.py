@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from capstone import CS_GRP_JUMP
 
 from spikelet.arrays import Array
 from spikelet.board import bundle
@@ -22,7 +23,7 @@ _MAX_CYCLES = 20_000_000  # counted in all, so that a huge model is not slow to 
 @dataclass(frozen=True)
 class Profile:
     cycles_mean: float  # of the decode kernel alone, on these frames
-    cycles_worst: int  # proved for every input and every tuning
+    cycles_worst: int  # proved for every input and every tuning; a restart comes on top
     ram_bytes: int  # of the kernel and its tables; the runtime comes on top
     flash_bytes: int
 
@@ -54,7 +55,7 @@ def worst_cycles(assembly: Assembly, cpu: Cpu) -> int:
     """An upper bound: a step runs every instruction that it can reach, and takes every branch as well."""
     total, previous = 0, None
     for instruction, passes in zip(disassemble(assembly.code), assembly.passes, strict=True):
-        jumps = "pc" in instruction.op_str or instruction.group(1)  # capstone's group of jumps
-        total += passes * (price(cpu, instruction, previous) + REFILL[cpu] * bool(jumps))
+        jumps = "pc" in instruction.op_str or instruction.group(CS_GRP_JUMP)
+        total += passes * (price(cpu, instruction, previous) + (REFILL[cpu] if jumps else 0))
         previous = instruction
     return total

@@ -75,12 +75,12 @@ def score(model: Model, recording: Recording, values: Floats) -> tuple[str | Non
 
 def _differing(model: Model, recording: Recording, board: Board, progress: Callable[[], None]) -> int:
     board.require_bins(recording.bin_s, model)
+    if board.session.digest != model.digest:
+        board.require(model)
     # The board's own program may have tuned it.
     integers, _ = model.interface.quantize(recording.rates)
     outputs, _ = model.program.run(integers, recording.restarts, board.session.settings)
     expected, differing = model.interface.outputs.to_real(outputs), 0
-    if board.session.digest != model.digest:
-        board.require(model)
     for sample, answer in stream(board, replay(recording, model.format, fast=True)):
         differing += answer is None or answer.values.tolist() != expected[sample.frame].tolist()
         progress()

@@ -1,6 +1,7 @@
 """A Cortex-M core in unicorn, which calls Thumb code on memory that Python shares."""
 
 import ctypes
+import math
 import struct
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -158,4 +159,4 @@ def _gaps(spans: list[range], size: int) -> Iterator[range]:
 
 
 def _whole_pages(size: int) -> int:
-    return max(1, -(-size // _PAGE)) * _PAGE
+    return max(1, math.ceil(size / _PAGE)) * _PAGE

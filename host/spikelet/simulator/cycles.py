@@ -45,7 +45,8 @@ def price(cpu: Cpu, instruction: Instruction, previous: Instruction | None = Non
     """Cycles for one instruction, straight after `previous`. A branch is priced as not taken."""
     name = instruction.insn_name()
     if _MULTIPLE.fullmatch(name):
-        return 1 + len(instruction.operands) - ("push" not in name and "pop" not in name)
+        names_a_base = "push" not in name and "pop" not in name
+        return 1 + len(instruction.operands[1:] if names_a_base else instruction.operands)
     if cpu == "m0plus":
         if name in ("it", "cbz", "cbnz"):  # which unicorn's M0 runs
             raise KernelFault(f"A Cortex-M0+ has no {name} instruction.")
@@ -121,8 +122,8 @@ class CycleCounter:
             cpu, (source, target) = self.core.cpu, step
             last, block = self._block(source).last, self._block(target)
             # unicorn also ends blocks at page boundaries, where nothing branches.
-            taken = sum(source) != target[0] or _always_branches(last)
-            self._steps[step] = taken * REFILL[cpu] + price(cpu, block.first, last) + block.cycles
+            taken = source[0] + source[1] != target[0] or _always_branches(last)
+            self._steps[step] = (REFILL[cpu] if taken else 0) + price(cpu, block.first, last) + block.cycles
         return self._steps[step]
 
     def _block(self, span: Span) -> _Block:
