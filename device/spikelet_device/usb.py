@@ -109,17 +109,18 @@ class UsbLink:
             xfer_cb=handler,
         )
 
-    # Native code allocates no call frame, and leaves a Ctrl-C for the main loop to raise.
-    @micropython.native
-    def _answer(self, endpoint: int, _result: int, count: int) -> None:
+    # Machine code allocates no call frame, and leaves a Ctrl-C for the main loop to raise.
+    @micropython.viper
+    def _answer(self, endpoint: int, _result: object, count: object) -> bool:
         if endpoint < _IN:
             kernel, arena, source, submit, packet, answer = self._hot
-            status = kernel(arena, count, source)
+            status = int(kernel(arena, count, source))
             submit(endpoint, packet)  # before anything that can raise
             if not status:
                 submit(endpoint | _IN, answer)
             elif status < 0:
                 self._respond(status)
+        return True
 
     @micropython.native
     def _answer_and_wait(self, endpoint: int, _result: int, count: int) -> None:

@@ -77,7 +77,7 @@ def test_a_power_cut_at_any_step_on_fat_leaves_a_whole_decoder_and_room_for_the_
         model, board, after = comes_up_with(state, old, NEW, size=size)
         found.append(model)
         assert model is None or after.entries["main.py"] == bundle.AUTOSTART.encode()
-        if step % 4 == 0 or "spikelet_device/draft" in state or model is NEW:
+        if step % 3 == 0 or (old and bundle.LOADER not in state):
             board.flash(NEXT)
             assert len(after.entries) == len(disk.entries)  # no leftovers
     assert [model for model, _ in itertools.groupby(found)] == [old, NEW]
@@ -295,12 +295,12 @@ def test_a_stubborn_main_py_is_kept_and_a_host_starts_the_runtime_itself(pico):
     assert picos.run(pico, "print(repr(open('main.py').read()))") == repr(main)
 
 
-def test_a_runtime_of_another_version_says_so_and_flash_mends_it(pico, monkeypatch):
-    source_of = bundle.source_of
-    with monkeypatch.context() as patch:
-        patch.setattr(bundle, "source_of", lambda path: source_of(path).replace("frames.PROTOCOL", "2"))
-        with pytest.raises(BoardError, match="protocol 2"):
-            picos.flash(pico, OLD)
+def test_a_runtime_of_another_version_says_so_and_flash_mends_it(pico):
+    picos.boot(pico)
+    with picos.raw_repl(pico.port) as repl:
+        repl.run("import spikelet_device; spikelet_device.load()")
+        repl.run("from spikelet_wire import frames; pack = frames.pack_numbers")
+        repl.start(f"frames.pack_numbers = lambda numbers: pack([2] + numbers[1:]); {bundle.START}")
     with connect(pico.port) as board:
         with pytest.raises(BoardError, match=r"protocol 2, .* speaks 1\. Run `spikelet flash`"):
             board.decode([0] * 16)

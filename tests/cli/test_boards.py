@@ -42,6 +42,10 @@ def test_flash_prints_the_line_for_a_users_main_py_and_remove_leaves_only_theirs
     assert picos.files(pico) == before
 
 
+def test_flashing_the_passing_simulator_says_that_it_does_not_last():
+    assert "That simulator ends here" in succeeds("flash cursor.spk --port sim")
+
+
 @pytest.mark.parametrize(("option", "prefix"), [("", "/dev/"), ("--tcp 0", "socket://127.0.0.1:")])
 def test_a_virtual_board_is_listed_flashed_and_streamed_to_by_one_program_at_a_time(option, prefix):
     other = decoders.wiener(1)

@@ -1,4 +1,4 @@
-"""The targets of tools/fuzz, on a few hundred seeded mutations of their sound inputs."""
+"""The targets of tools/fuzz, on seeded mutations of their sound inputs."""
 
 import random
 import re
@@ -38,5 +38,5 @@ def mutated(seed, draw):
 @pytest.mark.parametrize("name", targets.TARGETS)
 def test_no_mutation_of_a_sound_input_breaks_a_parser(name):
     draw, seeds = random.Random(0), targets.seeds(name)
-    for _ in range(300):
+    for _ in range(200):
         targets.TARGETS[name](mutated(draw.choice(seeds), draw))

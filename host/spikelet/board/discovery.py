@@ -53,7 +53,7 @@ def _board_with(name: str) -> list[ListPortInfo]:
 def _boards() -> list[list[ListPortInfo]]:
     boards: list[list[ListPortInfo]] = []
     for _, group in groupby(sorted(filter(_runs_micropython, list_ports.comports()), key=_order), _identity):
-        ports = list(group)
+        ports: list[ListPortInfo] = list(group)
         if all(":" in (port.location or "") for port in ports):  # clones differ only in their sockets
             boards += [list(board) for _, board in groupby(ports, _socket)]
         else:

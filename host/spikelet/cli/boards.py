@@ -57,12 +57,18 @@ def flash(
         done = board.flash(model, cast(Any, link), advance)
         for message in board.messages():
             say(message)
+    if name == "sim":
+        next_step = (
+            "That simulator ends here. Use `stream --port sim --model MODEL`, or `spikelet sim MODEL`."
+        )
+    elif done.autostarts:
+        next_step = "It decodes from power-up."
+    else:
+        next_step = f"Your main.py is as it was. To decode from power-up, add this line to it:\n{START}"
     lines = [
         f"Flashed {model.decoder} ({model.digest}) to {name} as {done.architecture} code, "
         f"in {done.ram_bytes / 1024:.1f} KB of RAM.",
-        "It decodes from power-up."
-        if done.autostarts
-        else f"Your main.py is as it was. To decode from power-up, add this line to it:\n{START}",
+        next_step,
     ]
     show({"port": name, "digest": model.digest, **asdict(done)}, as_json, lines)
 
