@@ -78,11 +78,6 @@ def test_a_few_frames_of_calibration_leave_room_for_those_to_come(kind, frames):
     assert decibels(model, recording(kind, 1)) > 35
 
 
-def test_too_few_frames_to_show_a_range_are_refused():
-    with pytest.raises(ModelError, match="4 frames"):
-        compile_graph(Graph(affine(2, CHANNELS)), recording("z-scores")[:4], decoder="ole")
-
-
 @pytest.mark.parametrize(("last", "frames"), [([Choose(np.arange(2))], 999), ([], 99)])
 def test_8_bits_are_not_chosen_on_a_handful_of_unseen_frames(last, frames):
     data = recording("counts")

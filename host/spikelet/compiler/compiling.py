@@ -17,7 +17,7 @@ from spikelet.compiler.model import Model
 from spikelet.compiler.probes import weakest_layer
 from spikelet.compiler.program import Program
 from spikelet.compiler.quantizing import quantize
-from spikelet.compiler.scales import MIN_FRAMES, calibrate, input_scaling
+from spikelet.compiler.scales import calibrate, input_scaling
 from spikelet.errors import ModelError
 from spikelet.recordings import Label
 from spikelet.recordings.recording import MAX_CHANNELS, Recording
@@ -77,11 +77,6 @@ class _Compiler:
             raise ModelError(f"Calibration rates must be frames by 1 to {MAX_CHANNELS} channels.")
         if not np.isfinite(rates).all():
             raise ModelError("Calibration rates hold NaN or infinity. Leave those frames out.")
-        if len(rates) < MIN_FRAMES:
-            raise ModelError(
-                f"{len(rates)} frames cannot show the range of a decoder's values. Calibrate on at least "
-                f"{MIN_FRAMES}, and better on hundreds."
-            )
         graph.width(rates.shape[1])
         graph = fold(graph)
         if not graph.operations:

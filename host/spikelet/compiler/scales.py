@@ -14,9 +14,9 @@ from spikelet.recordings.recording import Unit
 
 INPUT_HEADROOM = 2  # times the largest calibration value
 HEADROOM = 3
-MIN_FRAMES = 5
 
 _FRAMES_TO_SHOW_A_RANGE = 100
+_MAX_WIDENING = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,8 @@ class Calibration:
         if not np.isfinite([least, greatest]).all():
             raise ModelError("The decoder gives values that are not finite on its calibration data.")
         # A few frames span only a part of the range that later ones will.
-        unseen = (greatest - least) / 2 * max(0, _FRAMES_TO_SHOW_A_RANGE / len(values) - 1)
+        widening = np.clip(_FRAMES_TO_SHOW_A_RANGE / len(values), 1, _MAX_WIDENING)
+        unseen = (greatest - least) / 2 * (widening - 1)
         extremes = np.array([least - unseen, greatest + unseen])
         return cls(extremes, values.mean(axis=0), 1 - np.count_nonzero(values) / values.size)
 
