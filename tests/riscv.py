@@ -62,3 +62,4 @@ class RiscV:
         for name, value in registers.items():
             self.core.reg_write(getattr(riscv, f"UC_RISCV_REG_{name}"), value)
         self.core.emu_start(CODE, end, count=10_000_000)
+        assert self.core.reg_read(riscv.UC_RISCV_REG_PC) == end, "the function did not return"

@@ -6,6 +6,7 @@ from typing import Literal, Self, get_args
 
 import numpy as np
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler.graph import Affine, Function, History, Operation
@@ -168,7 +169,9 @@ class _Lesson:
             layers = network.forward(inputs)
             return network.gradients(inputs, layers, self._error(layers[-1], batch) / _BATCH)
 
-        descend(network.parameters, gradients, steps, _RATE, decay)
+        # Threads would round these small products differently, and a seed would give another model.
+        with threadpool_limits(1):
+            descend(network.parameters, gradients, steps, _RATE, decay)
         return network
 
     def operations(self, network: Network) -> list[Operation]:
