@@ -1,7 +1,9 @@
 import json
+import os
 import subprocess
 import sys
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -115,6 +117,13 @@ def test_every_commands_help_has_an_example(command):
 def test_the_version_is_the_projects():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     assert run("--version").strip() == project["version"]
+
+
+def test_names_reach_a_pipe_whatever_the_locale():
+    spikelet.train(replace(reaching(), target_names=("左右", "上下")), "ole").save("a.spk")
+    command = [sys.executable, "-m", "spikelet", "predict", "a.spk", "day2.npz"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert printed.decode().startswith("frame,左右,上下,")
 
 
 def test_names_cannot_steer_a_terminal():

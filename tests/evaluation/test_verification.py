@@ -58,6 +58,14 @@ def test_a_sliding_window_is_scored_only_once_it_is_full():
     assert spikelet.verify(spikelet.train(trials, "poisson"), finer).fixed_score == 1
 
 
+def test_targets_in_another_order_are_matched_by_name():
+    day1, day2 = (replace(reaching(seed=seed), target_names=("vx", "vy")) for seed in (0, 1))
+    swapped = replace(day2, targets=day2.targets[:, ::-1], target_names=("VY", "vx"))
+    model = spikelet.train(day1, "ole")
+    assert spikelet.verify(model, swapped).fixed_score == spikelet.verify(model, day2).fixed_score > 0.5
+    assert spikelet.recalibrate(model, swapped).digest == spikelet.recalibrate(model, day2).digest
+
+
 def test_one_target_as_a_plain_vector_is_scored():
     one = replace(reaching(), targets=reaching().targets[:, 0])
     assert spikelet.verify(spikelet.train(one, "ole"), one).fixed_score > 0.5

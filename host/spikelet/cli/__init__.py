@@ -1,8 +1,9 @@
 """The `spikelet` command. Each subcommand is a thin layer over the Python API, which it imports late."""
 
+import io
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -56,6 +57,7 @@ for command in (
 
 
 def main() -> None:
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # as the files are, whatever the locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files are finished, as for Ctrl-C
     try:
         app()

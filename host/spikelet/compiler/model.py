@@ -22,6 +22,7 @@ from spikelet.files import PathLike
 from spikelet.recordings import FrameFormat, Label, Recording, conform
 from spikelet.recordings.binning import bins_per_frame
 from spikelet.recordings.labels import respelled
+from spikelet.recordings.variables import name_key
 from spikelet_wire.tuning import NEUTRAL
 
 Tunings = Tuning | Mapping[int, Tuning]  # for all frames, or by the frame before which each was set
@@ -136,13 +137,19 @@ class Model:
     def fitted_to(self, data: Recording | Array) -> tuple["Model", Recording]:
         """The data as frames that this model takes, and the model, sliding if their bins are finer."""
         recording = data if isinstance(data, Recording) else Recording(np.atleast_2d(data))
-        recording = self.in_own_classes(conform(recording, self.format, keep_finer=self.can_slide))
+        recording = self.in_own_terms(conform(recording, self.format, keep_finer=self.can_slide))
         if self.can_slide and recording.bin_s:
             return self.sliding(recording.bin_s), recording
         return self, recording
 
-    def in_own_classes(self, recording: Recording) -> Recording:
-        """The recording with its labels spelled as this model's classes are."""
+    def in_own_terms(self, recording: Recording) -> Recording:
+        """The recording with its targets in the outputs' order, and its labels spelled as the classes."""
+        given, own = (
+            [name_key(name) for name in names] for names in (recording.target_names or (), self.output_names)
+        )
+        if recording.targets is not None and given != own and sorted(given) == sorted(set(own)):
+            targets = recording.targets[:, [given.index(name) for name in own]]
+            recording = replace(recording, targets=targets, target_names=self.output_names)
         if recording.labels is None or self.classes is None or set(recording.labels) <= set(self.classes):
             return recording
         return replace(recording, labels=respelled(recording.labels, self.classes))

@@ -41,7 +41,7 @@ def recalibrate(
             "This model has no record of its channels. Make it with `train` or `spikelet.compile`."
         )
     recording = conform(data if isinstance(data, Recording) else Recording(np.asarray(data)), model.format)
-    recording, graph, step_s = model.in_own_classes(recording), model.graph, None
+    recording, graph, step_s = model.in_own_terms(recording), model.graph, None
     if isinstance(window := graph.operations[0], Window) and model.format.bin_s:
         graph, step_s = Graph(*graph.operations[1:]), model.format.bin_s
         recording = coarsen(recording, step_s * window.length)
