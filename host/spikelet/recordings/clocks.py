@@ -45,14 +45,16 @@ def _from_text(variable: Variable) -> Floats:
     import pandas as pd
 
     text = pd.Series(variable.load().ravel().astype(str))
-    dates = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-    elapsed = (
-        dates - pd.Timestamp(0, tz="UTC") if dates.notna().any() else pd.to_timedelta(text, errors="coerce")
-    )
-    if elapsed.isna().any():
+    numbers = pd.to_numeric(text, errors="coerce") * (tick_s(variable.name) or 1)
+    rest = text.where(numbers.isna(), "")  # pandas would take 1000 for a year, and 50 for nanoseconds
+    dates = pd.to_datetime(rest, format="ISO8601", utc=True, errors="coerce")
+    if dates.notna().any():
+        time_s = (dates - pd.Timestamp("1970-01-01", tz="UTC")).dt.total_seconds()
+    else:
+        time_s = pd.to_timedelta(rest, errors="coerce").dt.total_seconds().fillna(numbers)
+    if time_s.isna().any():
         raise DataError(
-            f"{variable.name} has {text[elapsed.isna()].iloc[0]!r}, which is not seconds, "
-            "an ISO 8601 date or "
+            f"{variable.name} has {text[time_s.isna()].iloc[0]!r}, which is not seconds, an ISO 8601 date or "
             "HH:MM:SS. Write it so, or ignore the timestamps with --time ''."
         )
-    return np.asarray(elapsed.dt.total_seconds(), dtype=float)
+    return np.asarray(time_s, dtype=float)
