@@ -9,21 +9,10 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from spikelet.arrays import Array
 from spikelet.errors import DataError
+from spikelet.recordings.combining import joined, sliced
 from spikelet.recordings.formats import MODULES, open_variables
-from spikelet.recordings.values import side_by_side
-from spikelet.recordings.variables import (
-    Shape,
-    Variable,
-    held,
-    list_of,
-    listing,
-    name_key,
-    ragged,
-    refuse_huge,
-    shape_text,
-)
+from spikelet.recordings.variables import Variable, listing, name_key
 
 _FILE = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, MODULES))}))(?::(.*))?", re.IGNORECASE)
 _RANGE = r"\s*(?:-?\d+|-?\d*:-?\d*)\s*"
@@ -97,7 +86,7 @@ class Catalog:
                 f"In {self.path}, {spec} names {listing(repeated)} twice. Rename or leave out one."
             )
         if len(members) > 1:
-            return replace(_joined(spec, members), parts=parts)
+            return replace(joined(spec, members), parts=parts)
         columns = members[0].columns or ((members[0].name,) if self.is_table else None)
         return replace(members[0], parts=parts, columns=columns)
 
@@ -107,12 +96,12 @@ class Catalog:
         found = found or [v for v in self.listed if path_key(v.name).endswith(f"/{key}")]
         if found:
             return [self._only(term, [v for v in found if v.name == term] or found)]
-        if sliced := _SLICED.fullmatch(term):
-            name, rows, columns = sliced[1], _slice(sliced[2] or ":"), _slice(sliced[3])
+        if match := _SLICED.fullmatch(term):
+            name, rows, columns = match[1], _slice(match[2] or ":"), _slice(match[3])
             if self.is_table and name in ("", "data") and rows == slice(None) and self.listed[columns]:
                 return self.listed[columns]
             whole = self._only(term, self._term(name, option, ()) if name else self.listed)
-            return [_sliced(term, whole, rows, columns)]
+            return [sliced(term, whole, rows, columns)]
         if found := self.inside(term):
             return found if self.is_table else [self._only(term, found)]
         patterns = (key, f"*/{key}")
@@ -141,74 +130,3 @@ def _slice(text: str) -> slice:
     if ":" in text:
         return slice(*(int(end) if end.strip() else None for end in text.split(":")))
     return slice(int(text), int(text) + 1 or None)
-
-
-def _sliced(name: str, whole: Variable, rows: slice, columns: slice) -> Variable:
-    def cut(shape: Shape) -> Shape:
-        kept = tuple(len(range(length)[part]) for length, part in zip(shape, (rows, columns), strict=False))
-        if len(shape) != 2 or 0 in kept:
-            raise DataError(f"{name} picks nothing from an array of {shape_text(shape)}. Indices start at 0.")
-        return kept
-
-    axis = 0 if rows == slice(None) else 1 if columns == slice(None) else None
-    picked = replace(
-        whole, name=name, time_axis=axis if whole.time_axis is None else whole.time_axis, parts=(whole.name,)
-    )
-    if whole.pieces is None:
-        return replace(picked, shape=cut(whole.shape), fetch=lambda: whole.load()[rows, columns])
-    pieces = tuple(map(cut, whole.pieces))
-    return replace(
-        picked, pieces=pieces, fetch=lambda: ragged([piece[rows, columns] for piece in whole.load()])
-    )
-
-
-def _joined(spec: str, members: list[Variable]) -> Variable:
-    """Columns side by side; or, where vectors differ in length as spike times do, a list of them."""
-    names = tuple(member.name for member in members)
-    if all(member.pieces is not None for member in members) and len({m.shape for m in members}) == 1:
-        return _joined_by_trial(spec, members)
-    if any(member.kind == "list" or len(member.extent) > 2 for member in members):
-        raise DataError(f"{listing(names)} cannot be put side by side. Pick one of them.")
-    fault = next(
-        (m.fault or f"{m.name} holds text, not numbers." for m in members if m.fault or m.kind == "text"),
-        None,
-    )
-    shared = set.intersection(*(set(member.extent or (1,)) for member in members))
-    vectors = all(len(member.extent) < 2 for member in members)
-    if not shared and vectors:
-        return list_of(spec, members, columns=names, fault=fault)
-    if not shared:
-        raise DataError(
-            f"These differ in length: {listing(f'{m.name} ({shape_text(m.shape)})' for m in members)}."
-        )
-    length = max(shared)
-    width = len(members) if vectors else sum(m.extent[0] * (*m.extent, 1)[1] // length for m in members)
-
-    def fetch() -> Array:
-        refuse_huge(spec, length * width, 1)
-        return side_by_side([down(member.numbers(), length) for member in members])
-
-    numeric = max(members, key=lambda member: (member.kind == "numbers", member.dtype.itemsize))
-    return replace(
-        numeric,
-        name=spec,
-        shape=(length, width),
-        fetch=fetch,
-        columns=names if vectors else None,
-        time_axis=0,
-        fault=fault,
-    )
-
-
-def _joined_by_trial(spec: str, members: list[Variable]) -> Variable:
-    trials = [
-        _joined(spec, [held(member.name, piece) for member, piece in zip(members, pieces, strict=True)])
-        for pieces in zip(*(member.numbers() for member in members), strict=True)
-    ]
-    return list_of(spec, trials, columns=trials[0].columns, time_axis=0)
-
-
-def down(values: Array, length: int) -> Array:
-    """A vector or matrix as columns of this length, whichever way it was stored."""
-    matrix = values.squeeze()
-    return matrix.reshape(length, -1) if matrix.ndim < 2 else matrix if len(matrix) == length else matrix.T

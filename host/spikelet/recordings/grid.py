@@ -7,7 +7,7 @@ import numpy as np
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.errors import DataError
 from spikelet.recordings.binning import resample, sums
-from spikelet.recordings.catalog import down
+from spikelet.recordings.combining import down
 from spikelet.recordings.variables import Variable, shape_text, squeezed
 
 
@@ -77,8 +77,7 @@ class Grid:
         )
         raise DataError(
             f"{variable.name} is {shape_text(values.shape)}, but {source} has {has}. "
-            "It needs a value for each "
-            "frame or trial, or timestamps of its own (--time, beside spike times)."
+            "It needs a value for each frame or trial, or timestamps of its own (--time, beside spike times)."
         )
 
     def _is_series_per_trial(self, variable: Variable) -> bool:
