@@ -9,8 +9,8 @@ import typer
 
 from spikelet.cli import training_options as shared
 from spikelet.cli.data_options import Picks, picking_data
-from spikelet.cli.options import DataFile, SimulatedCpu
-from spikelet.cli.output import Json, say, show, table, working
+from spikelet.cli.options import DataFile, SimulatedCpu, load_data
+from spikelet.cli.output import Json, show, table, working
 from spikelet.cli.train import METRICS, describe
 from spikelet.cli.training_options import parse_bits, parse_number
 from spikelet.errors import SpikeletError
@@ -43,13 +43,11 @@ def compare(
     Example: spikelet compare day1.npz --max-ram 32K -o cursor.spk
     """
     from spikelet import training
-    from spikelet.recordings import files_named, read
+    from spikelet.recordings import files_named
 
     limit = None if max_ram is None else _bytes(max_ram)
     refuse_overwriting(output, data, *files_named(picks))
-    recording = read(data, **picks)
-    for note in recording.notes:
-        say(note)
+    recording = load_data(data, **picks)
     with working("Comparing decoders") as advance:
         comparison = training.compare(
             recording,

@@ -49,12 +49,18 @@ def load_model(path: Path, bin_ms: float | None = None) -> "Model":
     return model if bin_ms is None else model.sliding(bin_ms / 1000)
 
 
-def load_with_data(path: Path, data: Path, picks: Picks, behaviour: bool) -> tuple["Model", "Recording"]:
-    """A model and a recording that fit each other."""
+def load_data(data: Path, **options: Any) -> "Recording":
+    """Read a recording, and tell the user what was assumed about it."""
     from spikelet.recordings import read
 
-    model = load_model(path)
-    recording = read(data, like=model.format, keep_finer=model.can_slide, behaviour=behaviour, **picks)
+    recording = read(data, **options)
     for note in recording.notes:
         say(note)
+    return recording
+
+
+def load_with_data(path: Path, data: Path, picks: Picks, behaviour: bool) -> tuple["Model", "Recording"]:
+    """A model and a recording that fit each other."""
+    model = load_model(path)
+    recording = load_data(data, like=model.format, keep_finer=model.can_slide, behaviour=behaviour, **picks)
     return model.fitted_to(recording)

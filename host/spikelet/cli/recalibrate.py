@@ -8,8 +8,8 @@ import typer
 
 from spikelet.cli import training_options as shared
 from spikelet.cli.data_options import Picks, picking_data
-from spikelet.cli.options import DataFile, ModelFile
-from spikelet.cli.output import Json, say, show, working
+from spikelet.cli.options import DataFile, ModelFile, load_data
+from spikelet.cli.output import Json, show, working
 from spikelet.files import refuse_overwriting
 
 if TYPE_CHECKING:
@@ -37,13 +37,11 @@ def recalibrate(
     """
     from spikelet import training
     from spikelet.compiler import Model
-    from spikelet.recordings import files_named, read
+    from spikelet.recordings import files_named
 
     refuse_overwriting(output, model, data, *files_named(picks))
     old = Model.load(model)
-    recording = read(data, like=old.format, behaviour=not unlabelled, **picks)
-    for note in recording.notes:
-        say(note)
+    recording = load_data(data, like=old.format, behaviour=not unlabelled, **picks)
     with working("Recalibrating"):
         new = training.recalibrate(
             old, recording, drop_channels=drop_channels or (), bits=shared.parse_bits(bits)

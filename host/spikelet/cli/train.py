@@ -8,8 +8,8 @@ import typer
 
 from spikelet.cli import training_options as shared
 from spikelet.cli.data_options import Picks, picking_data
-from spikelet.cli.options import DataFile
-from spikelet.cli.output import Json, say, show, working
+from spikelet.cli.options import DataFile, load_data
+from spikelet.cli.output import Json, show, working
 from spikelet.cli.training_options import VALIDATION, parse_bits, parse_number
 from spikelet.files import refuse_overwriting
 
@@ -81,12 +81,10 @@ def train(
     Example: spikelet train day1.npz --decoder wiener --history 10 -o cursor.spk
     """
     from spikelet import training
-    from spikelet.recordings import files_named, read
+    from spikelet.recordings import files_named
 
     refuse_overwriting(output, data, *files_named(picks))
-    recording = read(data, **picks)
-    for note in recording.notes:
-        say(note)
+    recording = load_data(data, **picks)
     with working(f"Training {decoder}") as advance:
         model = training.train(
             recording,
@@ -102,9 +100,7 @@ def train(
             history=history,
             penalty=penalty,
             clusters=clusters,
-            hidden=hidden
-            if hidden is None
-            else tuple(parse_number(size.strip()) for size in hidden.split(",")),
+            hidden=None if hidden is None else _sizes(hidden),
             activation=activation,
             projection=projection,
             degree=degree,
@@ -123,6 +119,10 @@ def train(
         model = model.sliding(step_ms / 1000)
     model.save(output)
     show({"model": str(output), **model.summary(), **model.facts}, as_json, describe(model, output))
+
+
+def _sizes(text: str) -> tuple[Any, ...]:
+    return tuple(parse_number(size.strip()) for size in text.split(","))
 
 
 def describe(model: "Model", output: Path) -> Iterator[str]:
