@@ -21,6 +21,7 @@ def _survey(ports: list[str]) -> dict[str, Any]:
         with closing(Port(ports[0])) as port:
             # A bare link: a session would restart the decoder, and a contact would send Ctrl-C.
             link, text = Link(port), bytearray()
+            # Each question is asked twice, in case one is lost on the way.
             status = link.has_runtime() and (link.status() or link.status())
             if not (status and (link.describe(text) or link.describe(text))):
                 return facts | {"state": "no decoder is answering"}

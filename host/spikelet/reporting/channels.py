@@ -9,7 +9,7 @@ from spikelet.compiler import Model
 from spikelet.compiler.graph import Graph, Window
 from spikelet.decoders.scaling import Spread, blocks
 from spikelet.training.channels import constant_channels
-from spikelet.training.drift import Baseline, weighed
+from spikelet.training.drift import Baseline, takes_root, weighed
 from spikelet.training.recalibration import FEWEST_FRAMES
 
 
@@ -43,7 +43,7 @@ def survey_channels(model: Model, rates: Array, windows: Array) -> Channels:
         used[model.facts.get("dropped_channels", [])] = False
         dead = np.flatnonzero(trained.dead(now) & used).tolist()
         runaway = np.flatnonzero(trained.runaway(now) & used).tolist()
-    silent, rooted = constant_channels(rates), values is not windows
+    silent, rooted = constant_channels(rates), takes_root(unwindowed)
     return Channels(silent, _clipped(model, rates), now, trained, rooted, compared, dead, runaway)
 
 

@@ -163,7 +163,11 @@ def grouped(labels: Array, classes: Sequence[Any], most: int = _MOST_CLASSES) ->
     ordered = [*dict.fromkeys(classes), *sorted(strangers, key=lambda label: (len(str(label)), str(label)))]
     common = set(sorted(ordered, key=lambda label: -counts[label])[:most])
     kept = [label for label in ordered if label in common]
-    names = [legible(label, 22) for label in kept] + ["(others)"] * (len(kept) < len(ordered))
+    names = [legible(label, 22) for label in kept]
+    if len(kept) < len(ordered):
+        names.append("(others)")
     places = {label: place for place, label in enumerate(kept)} | {None: len(names)}
     codes = np.array([places.get(label, len(kept)) for label in labels.tolist()])
-    return names + [NO_ANSWER] * (None in counts), codes
+    if None in counts:
+        names.append(NO_ANSWER)
+    return names, codes

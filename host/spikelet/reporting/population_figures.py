@@ -1,5 +1,8 @@
 """Figures of the channels, and of the structure that training found in them."""
 
+import math
+from dataclasses import replace
+
 import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
@@ -19,6 +22,7 @@ from spikelet.reporting.output_figures import NO_ANSWER, answers_of, grouped, sp
 _SCREE_SHOWN = 20  # components, or twice those kept
 _MOST_COLOURS = 16
 _MOST_CURVES = 8
+_CURVES_IN_A_ROW = 4
 _SECTORS = 12
 _UNITS = {"counts": "counts", "hz": "Hz", None: "input"}
 
@@ -113,17 +117,21 @@ def tuning_curves(found: Assessment) -> Drawing | None:
     if found.score and recording.targets is not None:
         movements = np.where(known(recording.targets)[:, None], as_movements(recording.targets), 0)
 
-    figure = Figure((WIDE, 0.6 + 1.6 * -(-len(best) // 4)))
+    rows = math.ceil(len(best) / _CURVES_IN_A_ROW)
+    figure = Figure((WIDE, 0.6 + 1.6 * rows))
     for place, channel in enumerate(best, start=1):
-        axes = figure.add_subplot(-(-len(best) // 4), 4, place)
+        axes = figure.add_subplot(rows, _CURVES_IN_A_ROW, place)
         own = {name: values[[channel]] for name, values in stored.items()}
-        curve = TuningCurves(**own if planar else own | {"preferred": np.array([[1.0, 0.0]])})
+        curve = TuningCurves(**own)
+        if not planar:  # the angles are from the preferred direction
+            curve = replace(curve, preferred=np.array([[1.0, 0.0]]))
         axes.plot(np.degrees(angles), curve.rates(around), color=BLUE)
         if movements is not None:
             means = _by_direction(recording.rates[:, channel].astype(float), movements, own["preferred"][0])
             axes.plot(*means, "o", color=INK, markersize=3)
         name = channel_name(channel, model.format, 16)
-        axes.set_title(f"{'channel ' * (not model.format.names)}{name}  (R² {own['quality'][0]:.2g})")
+        title = name if model.format.names else f"channel {name}"
+        axes.set_title(f"{title}  (R² {own['quality'][0]:.2g})")
         axes.set_xticks([-180, -90, 0, 90, 180] if planar else [0, 90, 180])
     figure.supxlabel("direction, degrees" if planar else "degrees from the preferred direction", size=9.5)
     figure.supylabel(_UNITS[model.format.unit], size=9.5)
@@ -152,7 +160,7 @@ def channel_levels(found: Assessment) -> Drawing | None:
     figure = Figure((WIDE, 3.6))
     means, deviations = figure.subplots(2, sharex=True)
     edges = np.arange(len(now.mean) + 1) - 0.5
-    unit = "√" * channels.rooted + _UNITS[found.model.format.unit]
+    unit = ("√" if channels.rooted else "") + _UNITS[found.model.format.unit]
     for axes, title, level, trained_level in (
         (means, "mean", now.mean, trained and trained.mean),
         (deviations, "standard deviation", now.variance**0.5, trained and trained.variance**0.5),
@@ -185,8 +193,6 @@ def channel_levels(found: Assessment) -> Drawing | None:
     deviations.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(*deviations.get_legend_handles_labels(), loc="outside upper right", ncols=6)
     caption = "Each channel's level, as the decoder reads it."
-    return Drawing(
-        "Levels",
-        caption + " A gap between bar and line is drift, or other behaviour." * bool(trained),
-        figure,
-    )
+    if trained:
+        caption += " A gap between bar and line is drift, or other behaviour."
+    return Drawing("Levels", caption, figure)

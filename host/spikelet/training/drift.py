@@ -110,7 +110,7 @@ class Correction:
 
     def applied_to(self, graph: Graph) -> Graph:
         """A graph of the same shape and cost that corrects its input first."""
-        root = int(_takes_root(graph))
+        root = int(takes_root(graph))
         return Graph(*graph.operations[:root], *self._absorbed(graph.operations[root:]))
 
     def _absorbed(self, operations: Sequence[Operation]) -> list[Operation]:
@@ -146,7 +146,7 @@ class Correction:
 
 
 def weighed(graph: Graph, rates: Array) -> Array:
-    return np.sqrt(np.maximum(rates, 0), dtype=np.float32) if _takes_root(graph) else rates
+    return np.sqrt(np.maximum(rates, 0), dtype=np.float32) if takes_root(graph) else rates
 
 
 def _covariance(values: Array, spread: Spread, length: int) -> tuple[Floats, Floats]:
@@ -160,7 +160,7 @@ def _covariance(values: Array, spread: Spread, length: int) -> tuple[Floats, Flo
     return factors * spread.soft_scale[:, None], own * spread.soft_scale**2
 
 
-def _takes_root(graph: Graph) -> bool:
+def takes_root(graph: Graph) -> bool:
     return isinstance(first := graph.operations[0], Function) and first.name == "sqrt"
 
 
