@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -60,20 +61,20 @@ def memory(frames: int) -> tuple[dict[str, Any], bool]:
 def main() -> None:
     parser = argparse.ArgumentParser("tools/endure", description=__doc__)
     runs = parser.add_subparsers(required=True)
-    for run, text, defaults in (
-        (power, "cut the emulated Pico's power at every flash operation of an install", {}),
-        (noise, "stream through a link that damages bytes both ways", {"frames": 1_000_000}),
-        (memory, "count what the runtime holds and allocates on the emulated Pico", {"frames": 10_000}),
-        (soak, "stream to the simulator, and watch memory", {"frames": 10_000_000}),
-    ):
+
+    def add(run: Callable[..., object], text: str, frames: int | None = None) -> argparse.ArgumentParser:
         command = runs.add_parser(run.__name__, help=text)
         command.set_defaults(run=run)
-        for name, default in defaults.items():
-            command.add_argument(f"--{name}", type=int, default=default)
-    runs.choices["power"].add_argument(
-        "--only", dest="scenarios", action="append", choices=installs.SCENARIOS
-    )
-    runs.choices["noise"].add_argument("--pico", dest="on_pico", action="store_true")
+        if frames:
+            command.add_argument("--frames", type=int, default=frames)
+        return command
+
+    cuts = add(power, "cut the emulated Pico's power at every flash operation of an install")
+    cuts.add_argument("--only", dest="scenarios", action="append", choices=installs.SCENARIOS)
+    noisy = add(noise, "stream through a link that damages bytes both ways", frames=1_000_000)
+    noisy.add_argument("--pico", dest="on_pico", action="store_true")
+    add(memory, "count what the runtime holds and allocates on the emulated Pico", frames=10_000)
+    add(soak, "stream to the simulator, and watch memory", frames=10_000_000)
     options = vars(parser.parse_args())
     figures, kept = options.pop("run")(**options)
     print(json.dumps(figures))

@@ -71,7 +71,8 @@ def full_filesystem(pico: Pico, new: Model) -> Iterator[bytes]:
 
 
 def _cuts_of_flashing(pico: Pico, new: Model) -> Iterator[bytes]:
-    before, _ = pico.flash_image(), pico.flash_journal()
+    before = pico.flash_image()
+    pico.flash_journal()  # empties it
     flash(pico, new)
     return power_cuts(before, pico.flash_journal())
 

@@ -95,9 +95,6 @@ class Pico:
         self._ask("switchOn", self._stock)
         self.wait_for_usb()
 
-    def power_off(self) -> None:
-        self._ask("switchOff")
-
     def cut_power_after(self, operations: int) -> None:
         """Lets that many more flash erases and writes through, and cuts the power at the next."""
         self._ask("cutAt", operations)

@@ -50,7 +50,6 @@ const commands = {
     operationsUntilCut = Infinity;
     switchOn();
   },
-  switchOff: () => board.switchOff(),
   plug(plugged) {
     board.wake();
     board.host.plug(plugged && board.on);
