@@ -51,7 +51,8 @@ def measure(cpu: Cpu, code: bytes, frames: Array, outputs: int, dtype: DTypeLike
     given = np.frombuffer(core.memory, frames.dtype, frames.shape[1], places[0])
     answer = np.frombuffer(core.memory, dtype, outputs, places[1])
     cycles, answers = [], []
-    for given[:] in frames:
+    for frame in frames:
+        given[:] = frame
         cycles.append(counter.call(*(core.memory_address + place for place in places)))
         answers.append(answer.copy())
     return np.array(cycles), np.array(answers)

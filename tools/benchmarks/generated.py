@@ -68,7 +68,8 @@ def count(cpu: Cpu, program: Program, frames: Array) -> Count:
     inputs = np.frombuffer(core.memory, frames.dtype, program.channels, kernel.layout.inputs)
     outputs = np.frombuffer(core.memory, "<i4", program.outputs, 4 * tables.OUTPUTS)
     counter, cycles = CycleCounter(core), []
-    for inputs[:], expected in zip(frames, program.run(frames)[0], strict=True):
+    for frame, expected in zip(frames, program.run(frames)[0], strict=True):
+        inputs[:] = frame
         cycles.append(counter.call(core.memory_address, tables.STEP, 0))
         if not np.array_equal(outputs, expected):
             raise WrongAnswer(f"The {cpu} kernel differs from the interpreter.")
