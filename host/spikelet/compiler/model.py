@@ -144,9 +144,8 @@ class Model:
 
     def in_own_terms(self, recording: Recording) -> Recording:
         """The recording with its targets in the outputs' order, and its labels spelled as the classes."""
-        given, own = (
-            [name_key(name) for name in names] for names in (recording.target_names or (), self.output_names)
-        )
+        given = [name_key(name) for name in recording.target_names or ()]
+        own = [name_key(name) for name in self.output_names]
         if recording.targets is not None and given != own and sorted(given) == sorted(set(own)):
             targets = recording.targets[:, [given.index(name) for name in own]]
             recording = replace(recording, targets=targets, target_names=self.output_names)

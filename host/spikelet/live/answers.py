@@ -17,6 +17,7 @@ from spikelet.files import PathLike, replacing
 from spikelet.live.frames import Answer, Sample, Sink
 from spikelet.live.keeping import keeping
 from spikelet.recordings import Label
+from spikelet.recordings.variables import spelled_out
 
 _BLOCK_FRAMES = 8192
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -24,7 +25,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 def text_cell(text: str) -> str:
     """A cell that neither a spreadsheet nor a terminal acts on."""
-    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    text = spelled_out(text)
     if text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text):
         text = "'" + text
     # Where a spreadsheet splits at semicolons, one inside a name would start a cell.

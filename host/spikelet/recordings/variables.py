@@ -105,6 +105,11 @@ def refuse_many(name: str, elements: int) -> None:
         )
 
 
+def spelled_out(text: str) -> str:
+    """`text` with each character that does not print written as its escape."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
 def name_key(name: str) -> str:
     """Names match whatever their letter case and spacing."""
     return " ".join(name.split()).casefold()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from spikelet.recordings import FrameFormat
-from spikelet.recordings.variables import listing
+from spikelet.recordings.variables import listing, spelled_out
 
 
 def legible(name: object, most: int = 60) -> str:
@@ -11,7 +11,7 @@ def legible(name: object, most: int = 60) -> str:
     text = str(name)
     if len(text) > most:
         text = f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    return spelled_out(text)
 
 
 def channel_name(index: int, format: FrameFormat, most: int = 60) -> str:

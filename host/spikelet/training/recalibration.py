@@ -8,7 +8,7 @@ import numpy as np
 from spikelet.arrays import Array, Bools, Floats
 from spikelet.compiler import Model, compile_graph, series
 from spikelet.compiler.compiling import Bits
-from spikelet.compiler.graph import Graph, Window
+from spikelet.compiler.graph import Graph
 from spikelet.decoders.base import known
 from spikelet.decoders.scaling import Spread
 from spikelet.errors import DataError, ModelError
@@ -42,9 +42,9 @@ def recalibrate(
         )
     recording = conform(data if isinstance(data, Recording) else Recording(np.asarray(data)), model.format)
     recording, graph, step_s = model.in_own_terms(recording), model.graph, None
-    if isinstance(window := graph.operations[0], Window) and model.format.bin_s:
+    if model.window > 1 and model.format.bin_s:
         graph, step_s = Graph(*graph.operations[1:]), model.format.bin_s
-        recording = coarsen(recording, step_s * window.length)
+        recording = coarsen(recording, step_s * model.window)
     if len(recording) < FEWEST_FRAMES:
         raise DataError(
             f"{recording.source} has {len(recording)} frames, and recalibrating takes at least "
