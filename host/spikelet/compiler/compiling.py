@@ -73,7 +73,7 @@ class _Compiler:
         unseen: Bools | None,
     ) -> None:
         rates = calibration.rates
-        if rates.ndim != 2 or not rates.size or rates.shape[1] > MAX_CHANNELS:
+        if not rates.size or rates.shape[1] > MAX_CHANNELS:
             raise ModelError(f"Calibration rates must be frames by 1 to {MAX_CHANNELS} channels.")
         if not np.isfinite(rates).all():
             raise ModelError("Calibration rates hold NaN or infinity. Leave those frames out.")

@@ -136,8 +136,9 @@ class Model:
 
     def fitted_to(self, data: Recording | Array) -> tuple["Model", Recording]:
         """The data as frames that this model takes, and the model, sliding if their bins are finer."""
-        recording = data if isinstance(data, Recording) else Recording(np.atleast_2d(data))
-        recording = self.in_own_terms(conform(recording, self.format, keep_finer=self.can_slide))
+        if not isinstance(data, Recording):
+            data = Recording(np.atleast_2d(data) if np.ndim(data) == 1 else data)
+        recording = self.in_own_terms(conform(data, self.format, keep_finer=self.can_slide))
         if self.can_slide and recording.bin_s:
             return self.sliding(recording.bin_s), recording
         return self, recording

@@ -17,7 +17,7 @@ from spikelet.live.frames import Answer, Sample, Sink, Source, Tally
 from spikelet.live.gate import Gate, live_format
 from spikelet.recordings import FrameFormat, Label
 from spikelet.recordings.picks import Picks
-from spikelet.recordings.values import unit_named
+from spikelet.recordings.recording import unit_named
 
 FIND_S = 10.0  # to wait for the stream to appear
 QUEUE_SAMPLES = 4096

@@ -65,8 +65,6 @@ def channel_order(names: tuple[str, ...] | None, count: int, format: FrameFormat
 
 
 def _order_channels(recording: Recording, format: FrameFormat) -> Recording:
-    if recording.rates.ndim != 2 or recording.rates.dtype.kind not in "biuf":
-        raise DataError(f"{recording.source} must be numbers, as frames by channels.")
     count = recording.rates.shape[1]
     order = channel_order(recording.channel_names, count, format, recording.source)
     if order == list(range(count)):

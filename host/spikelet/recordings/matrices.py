@@ -11,8 +11,8 @@ from spikelet.recordings.binning import bins_per_frame
 from spikelet.recordings.choosing import Choice
 from spikelet.recordings.clocks import regular_step, seconds, tick_s
 from spikelet.recordings.grid import Grid
-from spikelet.recordings.recording import MAX_CHANNELS, Recording, Unit
-from spikelet.recordings.values import as_text, infer_unit, narrowed, unit_named
+from spikelet.recordings.recording import MAX_CHANNELS, Recording, Unit, unit_named
+from spikelet.recordings.values import as_text, infer_unit, narrowed
 from spikelet.recordings.variables import Shape, Variable, shape_text, squeezed
 
 

@@ -10,8 +10,7 @@ from typing import Any, Literal, TypedDict
 
 from spikelet.errors import DataError
 from spikelet.recordings.catalog import other_file
-from spikelet.recordings.recording import Unit
-from spikelet.recordings.values import unit_named
+from spikelet.recordings.recording import Unit, unit_named
 
 ROLES = ("rates", "targets", "labels", "position", "trials", "time")
 WHOLE_TRIAL = "all"

@@ -1,17 +1,37 @@
 """A recording in memory, and what a model remembers about the frames it was trained on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from spikelet.arrays import Array, Bools, Floats
+from spikelet.errors import DataError
 
 Unit = Literal["counts", "hz"]
 Label = str | int | float | bool
 
 MAX_CHANNELS = 4096
+
+_UNITS: dict[str, Unit] = {
+    **dict.fromkeys(("counts", "count", "spikes", "spike counts", "spikes/bin"), "counts"),
+    **dict.fromkeys(("hz", "hertz", "spikes/s", "spikes/sec", "spikes per second"), "hz"),
+}
+# What a frame can have beside its rates, and the type where that is fixed.
+_PER_FRAME = {
+    "targets": float,
+    "position": float,
+    "labels": None,
+    "trial": None,
+    "time_s": float,
+    "restart": bool,
+}
+_WITH_COLUMNS = "targets", "position"
+
+
+def unit_named(text: str) -> Unit | None:
+    return _UNITS.get(text.strip().casefold())
 
 
 @dataclass(frozen=True)
@@ -49,15 +69,46 @@ class Recording:
     unpicked: tuple[str, ...] = ()  # what could be behaviour, where none was read
 
     def __post_init__(self) -> None:
-        if self.targets is not None and np.ndim(self.targets) == 1:
-            object.__setattr__(self, "targets", np.asarray(self.targets, float)[:, None])
+        """Users make these from their own arrays, lists and data frames."""
+        fields = vars(self)
+        fields["channel_names"] = _column_names(self.channel_names, self.rates)
+        fields["target_names"] = _column_names(self.target_names, self.targets)
+        fields["rates"] = rates = np.asarray(self.rates)
+        if rates.ndim != 2 or rates.dtype.kind not in "biuf":
+            raise DataError(
+                f"Rates must be numbers, as frames by channels, not {rates.dtype} of shape {rates.shape}."
+            )
+        fields |= {name: self._per_frame(name) for name in _PER_FRAME if fields[name] is not None}
+        for names, values in ((self.channel_names, rates), (self.target_names, self.targets)):
+            if names is not None and values is not None and len(names) != values.shape[1]:
+                raise DataError(f"{self.source} has {len(names)} names for {values.shape[1]} columns.")
+        if self.bin_s is not None:
+            if not 0 < self.bin_s < np.inf:
+                raise DataError(f"A bin's width must be a positive number of seconds, not {self.bin_s}.")
+            fields["bin_s"] = float(self.bin_s)
+        if self.unit is not None:
+            if unit_named(self.unit) is None:
+                raise DataError(f"The unit is counts or hz, not {self.unit!r}. Other values need none.")
+            fields["unit"] = unit_named(self.unit)
+
+    def _per_frame(self, name: str) -> Array:
+        values = np.asarray(getattr(self, name), _PER_FRAME[name])
+        if name in _WITH_COLUMNS:
+            shaped, axes, each = (values[:, None] if values.ndim == 1 else values), 2, "row"
+        else:
+            shaped, axes, each = (values[:, 0] if values.shape[1:] == (1,) else values), 1, "value"
+        if shaped.ndim != axes or len(shaped) != len(self):
+            raise DataError(
+                f"{self.source} has {len(self):,} frames of rates, and {name} of shape {values.shape}. "
+                f"Give one {each} for each frame."
+            )
+        return shaped
 
     def __len__(self) -> int:
         return len(self.rates)
 
     def __getitem__(self, frames: slice | Array) -> "Recording":
-        per_frame = ("rates", "targets", "labels", "position", "trial", "time_s", "restart")
-        present = [name for name in per_frame if getattr(self, name) is not None]
+        present = [name for name in ("rates", *_PER_FRAME) if getattr(self, name) is not None]
         picked = {name: getattr(self, name)[frames] for name in present}
         if self.restart is not None:  # time jumps wherever frames are left out
             picked["restart"] = picked["restart"] | (np.diff(np.arange(len(self))[frames], prepend=-1) != 1)
@@ -84,6 +135,14 @@ class Recording:
         return FrameFormat(
             self.rates.shape[1], self.channel_names, self.unit, self.bin_s, level, self.selection
         )
+
+
+def _column_names(given: Sequence[str] | None, values: object) -> tuple[str, ...] | None:
+    """Those given, or else a data frame's own."""
+    if given is not None:
+        return tuple(given)
+    columns = tuple(getattr(values, "columns", ()))
+    return columns if columns and all(isinstance(name, str) for name in columns) else None
 
 
 def spread_sample(rates: Array) -> Floats:

@@ -10,15 +10,6 @@ from spikelet.recordings.recording import Unit, spread_sample
 
 ROUNDING = 0.02  # of a spike: what printing Hz to one or two decimals can lose
 
-_UNITS: dict[str, Unit] = {
-    **dict.fromkeys(("counts", "count", "spikes", "spike counts", "spikes/bin"), "counts"),
-    **dict.fromkeys(("hz", "hertz", "spikes/s", "spikes/sec", "spikes per second"), "hz"),
-}
-
-
-def unit_named(text: str) -> Unit | None:
-    return _UNITS.get(text.strip().casefold())
-
 
 def blocks(rates: Array) -> Iterator[Array]:
     """Runs of values that fit the CPU's cache, so that a check makes no copy of a large recording."""

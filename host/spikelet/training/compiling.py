@@ -71,21 +71,12 @@ def compile(
 
 
 def as_recording(data: Recording | Array, unit: Unit | None = None, bin_s: float | None = None) -> Recording:
-    if isinstance(data, Recording):
-        recording = data
-    else:
-        columns = tuple(getattr(data, "columns", ()))
-        named = columns and all(isinstance(name, str) for name in columns)
-        recording = Recording(np.asarray(data), channel_names=columns if named else None)
+    recording = data if isinstance(data, Recording) else Recording(data)
     rates = recording.rates
-    if rates.ndim != 2 or not rates.size or rates.dtype.kind not in "biuf":
-        raise DataError(
-            f"Rates must be numbers, as frames by channels, not {rates.dtype} of shape {rates.shape}."
-        )
+    if not rates.size:
+        raise DataError(f"{recording.source} has no rates: their shape is {rates.shape}.")
     refuse_missing(rates, recording.source, recording.channel_names)
-    if recording.targets is not None:
-        recording = replace(recording, targets=np.asarray(recording.targets, float).reshape(len(rates), -1))
-    recording = replace(recording, bin_s=bin_s or recording.bin_s)
+    recording = replace(recording, bin_s=recording.bin_s if bin_s is None else bin_s)
     if unit or recording.unit:
         return replace(recording, unit=unit, unit_inferred=False) if unit else recording
     return replace(recording, unit=infer_unit(rates, recording.bin_s), unit_inferred=True)

@@ -40,7 +40,7 @@ def recalibrate(
         raise ModelError(
             "This model has no record of its channels. Make it with `train` or `spikelet.compile`."
         )
-    recording = conform(data if isinstance(data, Recording) else Recording(np.asarray(data)), model.format)
+    recording = conform(data if isinstance(data, Recording) else Recording(data), model.format)
     recording, graph, step_s = model.in_own_terms(recording), model.graph, None
     if model.window > 1 and model.format.bin_s:
         graph, step_s = Graph(*graph.operations[1:]), model.format.bin_s
@@ -68,7 +68,8 @@ def recalibrate(
         changes["scores"] = {name: _score(model, wanted, values) for name, values in outputs.items()}
         arrays |= fingerprint(recording, arrays)
 
-    calibration = replace(recording, target_names=model.output_names)
+    targets = wanted if model.classes is None else None
+    calibration = replace(recording, targets=targets, target_names=model.output_names)
     new = compile_graph(
         corrected, calibration, decoder=model.decoder, bits=bits, classes=model.classes, at_least=model.bits
     )

@@ -11,7 +11,7 @@ import numpy as np
 from spikelet.arrays import Array, Floats
 from spikelet.errors import DataError
 from spikelet.recordings.formats.hdf5 import dataset
-from spikelet.recordings.values import unit_named
+from spikelet.recordings.recording import unit_named
 from spikelet.recordings.variables import Variable, ragged, refuse_huge, refuse_many
 
 
