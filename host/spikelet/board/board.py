@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spikelet.arrays import Array
 from spikelet.board import discovery
 from spikelet.board.contact import Contact
 from spikelet.board.description import Description
@@ -19,7 +20,10 @@ from spikelet.compiler.bounds import Cell
 from spikelet.compiler.interface import Interface
 from spikelet.errors import BoardError, DataError
 from spikelet.live import Answer
-from spikelet.recordings import FrameFormat
+from spikelet.recordings import FrameFormat, Recording, conform
+from spikelet.recordings.conforming import UNIT_WORDS
+from spikelet.recordings.recording import Unit
+from spikelet.recordings.units import Opening, seem_in_other_unit
 from spikelet_wire import frames, packing
 
 if TYPE_CHECKING:
@@ -123,16 +127,19 @@ class Board:
             )
         self.flash(model.sliding(bin_s))
 
-    def decode(self, rates: ArrayLike) -> Any:
-        """The outputs, or the label, for one frame in the model's unit and bin width."""
-        answer = self.answer(rates)
+    def decode(self, rates: ArrayLike, unit: Unit | None = None) -> Any:
+        """The outputs, or the label, for one frame of the model's bin width.
+
+        A declared `unit` is converted. Without one, opening frames in the wrong unit are refused.
+        """
+        answer = self.answer(rates, unit=unit)
         assert answer is not None
         return answer.values if self.interface.classes is None else answer.label
 
-    def answer(self, rates: ArrayLike, retry: bool = True) -> Answer | None:
+    def answer(self, rates: ArrayLike, retry: bool = True, unit: Unit | None = None) -> Answer | None:
         """As `decode`, with confidence and saturations. Without `retry`, a lost frame gives None."""
         interface = self.interface
-        integers, clamped = self._quantize(np.asarray(rates))
+        integers, clamped = self._quantize(self._in_own_unit(np.asarray(rates), unit))
         kind, payload = pack_rates(integers)
         reply = self.session.decode(kind | frames.RESTART * self._restart_owed, payload, retry)
         if reply is None:
@@ -173,13 +180,35 @@ class Board:
         except ValueError:
             return False
 
+    def _in_own_unit(self, rates: Array, unit: Unit | None) -> Array:
+        format = self.format
+        if rates.shape != (format.channels,) or rates.dtype.kind not in "biuf":
+            raise DataError(
+                f"A frame for the decoder on {self.console.name} is {format.channels} numbers, "
+                f"one a channel, not {rates.dtype} of shape {rates.shape}."
+            )
+        if unit == format.unit:
+            return rates
+        if unit is None:
+            self._opening.add(rates)
+            return rates
+        frame = Recording(rates[None], bin_s=format.bin_s, unit=unit, source="A frame")
+        return conform(frame, format).rates.ravel()
+
+    @cached_property
+    def _opening(self) -> Opening:
+        return Opening(self._refuse_other_unit)
+
+    def _refuse_other_unit(self, rates: Array) -> None:
+        format = self.format
+        if seem_in_other_unit(rates, format.bin_s, format):
+            raise DataError(
+                f"These frames do not look like the {UNIT_WORDS[format.unit]} that the decoder on "
+                f'{self.console.name} takes. Say what they are with unit="counts" or unit="hz".'
+            )
+
     def _quantize(self, rates: Any) -> tuple[Any, int]:
         interface, name = self.interface, self.console.name
-        if rates.shape != (interface.format.channels,) or rates.dtype.kind not in "biuf":
-            raise DataError(
-                f"A frame for the decoder on {name} is {interface.format.channels} numbers, one a channel, "
-                f"not {rates.dtype} of shape {rates.shape}."
-            )
         # The usual frame, at a third of the cost.
         if interface.cell is Cell.U8 and interface.inputs.is_identity:
             if rates.dtype == np.uint8:
@@ -202,3 +231,4 @@ class Board:
         if session := known.pop("session", None):
             session.contact.close()
         known.pop("description", None)
+        known.pop("_opening", None)

@@ -59,7 +59,7 @@ def stream(
     since its state last started afresh. Live frames are not sent again, as the next one is worth more.
     """
     statistics, recording = statistics or Statistics(), source.recording
-    state_since = 0
+    state_since, unit = 0, source.format.unit
     for sample in source:
         if sample.restart:
             board.restart()
@@ -69,8 +69,8 @@ def stream(
         for _ in range(_MAX_RESTARTS):
             try:
                 for rates in backlog:
-                    board.answer(rates)
-                answer = board.answer(sample.rates, retry=recording is not None)
+                    board.answer(rates, unit=unit)
+                answer = board.answer(sample.rates, retry=recording is not None, unit=unit)
                 break
             except Restarted:
                 statistics.reboots += 1

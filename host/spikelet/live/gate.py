@@ -12,10 +12,8 @@ from spikelet.recordings.binning import bins_per_frame
 from spikelet.recordings.conforming import channel_order
 from spikelet.recordings.picks import Picks
 from spikelet.recordings.recording import Unit
+from spikelet.recordings.units import Opening
 from spikelet.recordings.values import refuse_missing
-
-# One frame seldom shows its unit, so the opening frames are judged again as they mount up.
-_JUDGED_AT = (*range(1, 11), 20, 50, 200)
 
 
 class WrongInput(DataError):
@@ -57,7 +55,7 @@ class Gate:
         self._pending: list[Array] = []
         self._start_s = 0.0
         self._restart = True
-        self._opening: list[Array] | None = []
+        self._opening = Opening(self._judge)
 
     def skip(self, rows: int) -> None:
         self._rows += rows
@@ -76,25 +74,19 @@ class Gate:
         self._pending.append(row)
         if len(self._pending) < self._rows_per_frame:
             return None
-        self._judge_opening()
+        rows = np.array(self._pending)
+        self._opening.add(rows)
         # The opening has settled the unit, so that one odd frame is an artefact and only saturates.
-        rates = self._conformed(self._pending, self._blank.unit or self._format.unit)[0]
+        rates = self._conformed(rows, self._blank.unit or self._format.unit)[0]
         sample = Sample(self._rows // self._rows_per_frame - 1, rates, self._start_s, self._restart)
         self._pending, self._restart = [], False
         return sample
 
-    def _conformed(self, rows: list[Array], unit: Unit | None) -> Array:
-        return conform(replace(self._blank, rates=np.array(rows), unit=unit), self._format).rates
+    def _conformed(self, rows: Array, unit: Unit | None) -> Array:
+        return conform(replace(self._blank, rates=rows, unit=unit), self._format).rates
 
-    def _judge_opening(self) -> None:
-        if self._opening is None:
-            return
-        self._opening += self._pending
-        frames = len(self._opening) // self._rows_per_frame
+    def _judge(self, rows: Array) -> None:
         try:
-            if frames in _JUDGED_AT:
-                self._conformed(self._opening, self._blank.unit)
+            self._conformed(rows, self._blank.unit)
         except DataError as error:
             raise WrongInput(str(error)) from error
-        if frames == _JUDGED_AT[-1]:
-            self._opening = None

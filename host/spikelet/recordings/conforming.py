@@ -7,9 +7,11 @@ import numpy as np
 from spikelet.errors import DataError
 from spikelet.recordings.binning import bins_per_frame, coarsen
 from spikelet.recordings.recording import FrameFormat, Recording, typical_level
+from spikelet.recordings.units import seem_in_other_unit
 from spikelet.recordings.values import ROUNDING, are_counts, common_factor, refuse_missing
 from spikelet.recordings.variables import listing, name_key
 
+UNIT_WORDS = {"counts": "spike counts", "hz": "Hz", None: "values"}
 GROSS = 4.0  # drift moves the level by less; Hz for counts, at up to 200 ms, by more
 FRAMES_TO_JUDGE = 10  # fewer could all be one artefact
 BURST_SPIKES = 100  # where about this few are expected, one burst moves the level as far
@@ -32,6 +34,13 @@ def conform(recording: Recording, format: FrameFormat, *, keep_finer: bool = Fal
     recording = replace(recording, unit=format.unit, unit_inferred=False)
     if format.unit == "counts":
         recording = _as_counts(recording, unit_known)
+    if not unit_known and seem_in_other_unit(recording.rates, recording.bin_s, format):
+        other = "hz" if format.unit == "counts" else "counts"
+        raise DataError(
+            f"{recording.source} looks like {UNIT_WORDS[other]}, but the decoder takes "
+            f"{UNIT_WORDS[format.unit]}. Add --unit {other} to have it converted, or --unit {format.unit} "
+            "if it is right as it is."
+        )
     level = format.level
     if recording.bin_s is not None and format.bin_s is not None:
         factor = bins_per_frame(recording.bin_s, format.bin_s)
@@ -110,7 +119,7 @@ def _refuse_other_level(recording: Recording, format: FrameFormat, expected: flo
     spikes = expected * per_value * recording.rates.size if per_value else 10 * len(recording)
     gross = GROSS * (1 + BURST_SPIKES / spikes)
     if ratio > gross or (0 < ratio < 1 / gross and spikes > LULL_SPIKES):
-        unit = {"counts": "spike counts", "hz": "Hz", None: "values"}[format.unit]
+        unit = UNIT_WORDS[format.unit]
         bins = f" in {format.bin_s * 1000:g} ms bins" if format.bin_s else ""
         way_out = (
             "Say what it holds with --unit counts or --unit hz, and --bin-ms."
