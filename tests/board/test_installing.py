@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -209,6 +209,17 @@ def test_a_model_that_takes_most_of_the_free_ram_is_flashed(pico):
     with connect(pico.port) as board:
         board.flash(model)
         assert decoders.decodes_as(board, model)
+
+
+@pytest.mark.parametrize(("channels", "fits"), [(2020, True), (2160, False)])
+def test_the_simulator_has_the_room_of_a_pico_to_within_a_twentieth(pico, channels, fits):
+    model = decoders.wiener(channels=channels, outputs=16)
+    needed = bundle.build(model, CPUS["m0plus"]).ram_bytes + bundle.RUNTIME_RAM_BYTES
+    assert needed == pytest.approx(interpreter.PICO_RAM_BYTES, rel=0.05)
+    for port in ("sim", pico.port):
+        with connect(port) as board, nullcontext() if fits else pytest.raises(BoardError, match="RAM"):
+            board.flash(model)
+            assert decoders.decodes_as(board, model, frames=2)
 
 
 def test_a_model_too_large_for_the_pico_gets_one_message_and_leaves_it_as_it_was(pico):

@@ -14,9 +14,8 @@ from spikelet.recordings import Recording
 from spikelet.simulator.cycles import REFILL
 from spikelet_wire.frames import ENVELOPE_BYTES
 
-# Of MicroPython 1.25 on an emulated Pico. The RAM is what is free while a decoder is being installed.
+# Of MicroPython 1.25 on an emulated Pico.
 PICO_HZ = 125_000_000
-PICO_RAM_BYTES = 232 * 1024
 PICO_FLASH_BYTES = 1400 * 1024
 _CONSOLE_CYCLES_A_BYTE = 985
 _RUNTIME_CYCLES_A_FRAME = 14_000

@@ -9,8 +9,9 @@ from spikelet.board.bundle import RUNTIME_RAM_BYTES
 from spikelet.compiler import precision
 from spikelet.compiler.graph import NO_CLASS
 from spikelet.reporting.assessment import Assessment
-from spikelet.reporting.costs import PICO_FLASH_BYTES, PICO_HZ, PICO_RAM_BYTES
+from spikelet.reporting.costs import PICO_FLASH_BYTES, PICO_HZ
 from spikelet.reporting.names import channel_list
+from spikelet.simulator.interpreter import PICO_RAM_BYTES
 from spikelet.training.validation import HeldOut
 
 Status = Literal["pass", "caution", "fail"]

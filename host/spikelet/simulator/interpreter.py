@@ -15,7 +15,8 @@ from spikelet_device import HOME
 
 # What `sys.implementation._mpy` reports: .mpy version 6.3, and the architecture.
 _PICO_MPY, _PICO_2_MPY = 4 << 10 | 0x306, 7 << 10 | 0x306
-_PICO_RAM, _PICO_2_RAM = 228 * 1024, 480 * 1024
+# For a model and the runtime. A Pico reports some 10 KB more as free, but not in one stretch.
+PICO_RAM_BYTES, _PICO_2_RAM_BYTES = 220 * 1024, 480 * 1024
 _LOADERS = {f"{HOME}/__init__.py", f"{HOME}/__init__.mpy"}
 _FUNCTION_START = b"\xf2\xb5"  # the push with which asm_thumb begins a function
 _SHARED_WITH_CPYTHON = "json", "struct", "binascii", "spikelet_wire"
@@ -34,7 +35,7 @@ class Interpreter:
         write: Callable[[bytes], object],
     ) -> None:
         self._cpu, self._filesystem = cpu, filesystem
-        mpy, self._ram = (_PICO_MPY, _PICO_RAM) if cpu == "m0plus" else (_PICO_2_MPY, _PICO_2_RAM)
+        mpy, self._ram = (_PICO_MPY, PICO_RAM_BYTES) if cpu == "m0plus" else (_PICO_2_MPY, _PICO_2_RAM_BYTES)
         self._builtins = vars(builtins) | {
             "__import__": self._import,
             "open": filesystem.open,
