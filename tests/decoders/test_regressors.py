@@ -132,6 +132,13 @@ def test_the_polynomial_is_least_squares_on_every_cross_term(degree):
     assert fitted.predict(RATES[:, :3]) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize("degree", [2, 3])
+def test_a_burst_throws_the_polynomial_less_far_than_a_linear_decoder(degree):
+    burst = RATES[:200] * 30.0
+    linear, curved = (decoder.fit(RATES, TARGETS) for decoder in (Wiener(), Polynomial(degree)))
+    assert np.abs(curved.predict(burst)).max() < np.abs(linear.predict(burst)).max()
+
+
 def test_the_rbf_network_is_a_sum_of_gaussians_that_follows_a_curve():
     x = np.random.default_rng(0).uniform(-3, 3, (300, 1))
     network = RBF(centres=12).fit(x, np.sin(2 * x[:, 0]))

@@ -17,6 +17,7 @@ from spikelet.errors import DataError, ModelError
 
 MAX_TERMS = 2000
 _MOST_CLUSTERED = 5000  # frames
+_LEVEL_AT = 3.0  # standard deviations
 _WIDTH_FACTORS = (1.0, 2.0, 3.0)
 _LEAST_PENALTY = 2e-4  # wide bumps overlap, and weights that cancel would magnify their rounding
 
@@ -25,6 +26,7 @@ class Polynomial(Regressor):
     """Ridge regression on every product of up to `degree` features, cross terms included.
 
     More than `projection` inputs are first reduced to the features that say most about the targets.
+    Those level off smoothly, as the square of a burst would throw the outputs far beyond any target.
     """
 
     def __init__(
@@ -37,7 +39,7 @@ class Polynomial(Regressor):
 
     def _learn(self, rates: Array, targets: Floats, age: Ints) -> list[Operation]:
         degree = whole_number("degree", self.degree, 1, 5)
-        front, features = _features(self, rates, targets, age)
+        front, features = _features(self, rates, targets, age, levelled=True)
         count = features.shape[1]
         check_terms(comb(count + degree, degree) - 1)
         terms = [
@@ -112,7 +114,7 @@ def _bumps(centres: Floats, widths: Floats) -> list[Operation]:
 
 
 def _features(
-    settings: Polynomial | RBF, rates: Array, targets: Floats, age: Ints
+    settings: Polynomial | RBF, rates: Array, targets: Floats, age: Ints, levelled: bool = False
 ) -> tuple[list[Operation], Floats]:
     """The operations that make a few centred features, and their values."""
     most = whole_number("projection", settings.projection, 1, 64)
@@ -125,7 +127,10 @@ def _features(
     estimates = ridge.design.times(ridge.weights)
     variances, axes = np.linalg.eigh(np.cov(estimates.T))
     axes = axes[:, variances >= 1e-6 * variances[-1]][:, ::-1][:, :most]
-    return ridge.design.operations(ridge.weights @ axes), estimates @ axes
+    if not levelled:
+        return ridge.design.operations(ridge.weights @ axes), estimates @ axes
+    axes = axes / (_LEVEL_AT * Spread.of(estimates @ axes).deviation)
+    return [*ridge.design.operations(ridge.weights @ axes), Function("tanh")], np.tanh(estimates @ axes)
 
 
 def _aspects(targets: Floats, age: Ints, history: int) -> Floats:
