@@ -30,6 +30,23 @@ def test_the_same_rates_decode_alike_however_they_are_given(given):
     np.testing.assert_allclose(MODEL.predict(given), HZ @ WEIGHTS.T)
 
 
+def test_one_row_of_a_data_frame_is_matched_by_name_on_the_desktop_and_on_a_board():
+    row = pd.Series(HZ[0], NAMES).iloc[::-1]
+    np.testing.assert_allclose(MODEL.predict(row), HZ[:1] @ WEIGHTS.T)
+    with spikelet.connect("sim", MODEL) as board:
+        np.testing.assert_array_equal(board.decode(row), MODEL.predict(HZ, fixed=True)[0])
+
+
+def test_what_is_masked_is_missing():
+    rates = np.ma.array(HZ)
+    rates[5, 3] = np.ma.masked
+    assert np.isnan(Recording(HZ, targets=rates).targets).nonzero() == (5, 3)
+    with pytest.raises(DataError, match="frame 5, channel 3"):
+        MODEL.predict(rates)
+    with spikelet.connect("sim", MODEL) as board, pytest.raises(DataError, match="missing rate"):
+        board.decode(rates[5])
+
+
 def test_lists_columns_and_data_frames_become_arrays_and_names():
     recording = Recording(
         [[1, 2], [3, 4]],

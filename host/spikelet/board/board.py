@@ -21,8 +21,8 @@ from spikelet.compiler.interface import Interface
 from spikelet.errors import BoardError, DataError
 from spikelet.live import Answer
 from spikelet.recordings import FrameFormat, Recording, conform
-from spikelet.recordings.conforming import UNIT_WORDS
-from spikelet.recordings.recording import Unit
+from spikelet.recordings.conforming import UNIT_WORDS, channel_order
+from spikelet.recordings.recording import Unit, pandas_names, unmasked
 from spikelet.recordings.units import Opening, seem_in_other_unit
 from spikelet_wire import frames, packing
 
@@ -139,7 +139,7 @@ class Board:
     def answer(self, rates: ArrayLike, retry: bool = True, unit: Unit | None = None) -> Answer | None:
         """As `decode`, with confidence and saturations. Without `retry`, a lost frame gives None."""
         interface = self.interface
-        integers, clamped = self._quantize(self._in_own_unit(np.asarray(rates), unit))
+        integers, clamped = self._quantize(self._in_own_unit(self._in_own_order(rates), unit))
         kind, payload = pack_rates(integers)
         reply = self.session.decode(kind | frames.RESTART * self._restart_owed, payload, retry)
         if reply is None:
@@ -180,13 +180,18 @@ class Board:
         except ValueError:
             return False
 
-    def _in_own_unit(self, rates: Array, unit: Unit | None) -> Array:
-        format = self.format
+    def _in_own_order(self, frame: ArrayLike) -> Array:
+        format, rates = self.format, unmasked(frame)
         if rates.shape != (format.channels,) or rates.dtype.kind not in "biuf":
             raise DataError(
                 f"A frame for the decoder on {self.console.name} is {format.channels} numbers, "
                 f"one a channel, not {rates.dtype} of shape {rates.shape}."
             )
+        names = pandas_names(frame, 1)
+        return rates[channel_order(names, len(rates), format, "A frame")] if names else rates
+
+    def _in_own_unit(self, rates: Array, unit: Unit | None) -> Array:
+        format = self.format
         if unit == format.unit:
             return rates
         if unit is None:

@@ -22,6 +22,7 @@ from spikelet.files import PathLike
 from spikelet.recordings import FrameFormat, Label, Recording, conform
 from spikelet.recordings.binning import bins_per_frame
 from spikelet.recordings.labels import respelled
+from spikelet.recordings.recording import as_frames
 from spikelet.recordings.variables import name_key
 from spikelet_wire.tuning import NEUTRAL
 
@@ -136,9 +137,7 @@ class Model:
 
     def fitted_to(self, data: Recording | Array) -> tuple["Model", Recording]:
         """The data as frames that this model takes, and the model, sliding if their bins are finer."""
-        if not isinstance(data, Recording):
-            data = Recording(np.atleast_2d(data) if np.ndim(data) == 1 else data)
-        recording = self.in_own_terms(conform(data, self.format, keep_finer=self.can_slide))
+        recording = self.in_own_terms(conform(as_frames(data), self.format, keep_finer=self.can_slide))
         if self.can_slide and recording.bin_s:
             return self.sliding(recording.bin_s), recording
         return self, recording

@@ -1,6 +1,6 @@
 """A recording in memory, and what a model remembers about the frames it was trained on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -71,9 +71,10 @@ class Recording:
     def __post_init__(self) -> None:
         """Users make these from their own arrays, lists and data frames."""
         fields = vars(self)
-        fields["channel_names"] = _column_names(self.channel_names, self.rates)
-        fields["target_names"] = _column_names(self.target_names, self.targets)
-        fields["rates"] = rates = np.asarray(self.rates)
+        for field_name, table in (("channel_names", self.rates), ("target_names", self.targets)):
+            given = fields[field_name]
+            fields[field_name] = pandas_names(table, 2) if given is None else tuple(given)
+        fields["rates"] = rates = unmasked(self.rates)
         if rates.ndim != 2 or rates.dtype.kind not in "biuf":
             raise DataError(
                 f"Rates must be numbers, as frames by channels, not {rates.dtype} of shape {rates.shape}."
@@ -92,7 +93,7 @@ class Recording:
             fields["unit"] = unit_named(self.unit)
 
     def _per_frame(self, name: str) -> Array:
-        values = np.asarray(getattr(self, name), _PER_FRAME[name])
+        values = np.asarray(unmasked(getattr(self, name)), _PER_FRAME[name])
         if name in _WITH_COLUMNS:
             shaped, axes, each = (values[:, None] if values.ndim == 1 else values), 2, "row"
         else:
@@ -137,12 +138,26 @@ class Recording:
         )
 
 
-def _column_names(given: Sequence[str] | None, values: object) -> tuple[str, ...] | None:
-    """Those given, or else a data frame's own."""
-    if given is not None:
-        return tuple(given)
-    columns = tuple(getattr(values, "columns", ()))
-    return columns if columns and all(isinstance(name, str) for name in columns) else None
+def as_frames(data: Recording | Array) -> Recording:
+    """A recording, from one or from bare rates, which may be a single frame."""
+    if isinstance(data, Recording):
+        return data
+    if np.ndim(data) == 1:
+        return Recording(unmasked(data)[None], channel_names=pandas_names(data, 1))
+    return Recording(data)
+
+
+def unmasked(values: object) -> Array:
+    """A plain array, in which what was masked is missing."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        return np.where(values.mask, np.nan, values.data)
+    return np.asarray(values)
+
+
+def pandas_names(values: Any, axes: int) -> tuple[str, ...] | None:
+    """The names that pandas keeps for a data frame's columns (2 axes), or for one of its rows (1)."""
+    names = tuple(values.keys()) if hasattr(values, "keys") and np.ndim(values) == axes else ()
+    return names if names and all(isinstance(name, str) for name in names) else None
 
 
 def spread_sample(rates: Array) -> Floats:

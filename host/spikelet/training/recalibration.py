@@ -17,6 +17,7 @@ from spikelet.evaluation.fingerprint import fingerprint
 from spikelet.evaluation.vetting import vetted
 from spikelet.recordings import Recording, conform
 from spikelet.recordings.binning import coarsen
+from spikelet.recordings.recording import as_frames
 from spikelet.recordings.variables import listing
 from spikelet.training.channels import Channels, name_channels, pick_channels
 from spikelet.training.drift import Baseline, weighed
@@ -40,7 +41,7 @@ def recalibrate(
         raise ModelError(
             "This model has no record of its channels. Make it with `train` or `spikelet.compile`."
         )
-    recording = conform(data if isinstance(data, Recording) else Recording(data), model.format)
+    recording = conform(as_frames(data), model.format)
     recording, graph, step_s = model.in_own_terms(recording), model.graph, None
     if model.window > 1 and model.format.bin_s:
         graph, step_s = Graph(*graph.operations[1:]), model.format.bin_s
