@@ -161,6 +161,10 @@ class Graph:
     def __init__(self, *first: Operation, operations: tuple[Operation, ...] = ()) -> None:
         self.operations = first + operations
 
+    @classmethod
+    def of_stages(cls, stages: Sequence["Stage"]) -> "Graph":
+        return cls(*(part for stage in stages for part in (stage if isinstance(stage, tuple) else [stage])))
+
     def run(self, rates: Array, restarts: Bools | None = None) -> Floats:
         values, _ = series.run_in_blocks(
             self.stages(), rates, series.ages(len(rates), restarts), _run, _extent
@@ -187,6 +191,10 @@ class Graph:
 
 
 Stage = Operation | tuple[History, Affine]
+
+
+def takes_root(stages: Sequence[Stage]) -> bool:
+    return isinstance(first := stages[0], Function) and first.name == "sqrt"
 
 
 def run_stage(stage: Stage, values: Array, age: Ints) -> Array:

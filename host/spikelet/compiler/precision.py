@@ -6,6 +6,7 @@ import numpy as np
 
 from spikelet.arrays import Array, Floats
 from spikelet.compiler.graph import NO_CLASS
+from spikelet.recordings.recording import known
 
 MIN_ERROR_DB = 35.0
 MAX_R2_CHANGE = 0.002
@@ -72,10 +73,10 @@ def measure(reference: Floats, fixed: Floats, classifies: bool, targets: Array |
 def _r2_change(reference: Floats, fixed: Floats, targets: Array | None) -> float | None:
     if targets is None or targets.shape != reference.shape:
         return None
-    known = np.isfinite(targets).all(axis=1)
-    if known.sum() < 2 or not (spread := targets[known].var(axis=0)).all():
+    usable = known(targets)
+    if usable.sum() < 2 or not (spread := targets[usable].var(axis=0)).all():
         return None
-    growth = ((fixed - targets) ** 2 - (reference - targets) ** 2)[known].mean(axis=0)
+    growth = ((fixed - targets) ** 2 - (reference - targets) ** 2)[usable].mean(axis=0)
     # Where the float model is worse than the mean, its own error is the yardstick.
-    yardstick = np.maximum(spread, ((reference - targets) ** 2)[known].mean(axis=0))
+    yardstick = np.maximum(spread, ((reference - targets) ** 2)[usable].mean(axis=0))
     return float(-np.mean(growth / yardstick))

@@ -24,9 +24,8 @@ class Probe:
         stages = graph.stages()
         inside = 0 <= self.stages_left <= len(stages) and 0 < self.layers_done <= len(program.layers)
         require(inside, "each probe is inside the model")
-        done = stages[: len(stages) - self.stages_left]
-        operations = [part for stage in done for part in (stage if isinstance(stage, tuple) else [stage])]
-        widths = real.Graph(*operations).width(program.channels), len(program.ranges[self.layers_done])
+        done = real.Graph.of_stages(stages[: len(stages) - self.stages_left])
+        widths = done.width(program.channels), len(program.ranges[self.layers_done])
         require(set(widths) == {len(self.scaling.scale)}, "each probe has a scale for each value")
 
 

@@ -105,6 +105,5 @@ def input_scaling(
     step = rates.min(axis=0, where=rates > 0, initial=rates.max()).astype(float)
     divisible = (centre == 0) & (step > scale) & (step <= reach) & (rates.max(axis=0) > 0)
     scale[divisible] = step[divisible] / np.floor(step[divisible] / scale[divisible])
-    takes_root = isinstance(first := stages[0], real.Function) and first.name == "sqrt"
-    unsigned = rates.min() >= 0 and (unit is not None or takes_root)
+    unsigned = rates.min() >= 0 and (unit is not None or real.takes_root(stages))
     return Scaling(scale, centre), 0 if unsigned else -limit - 1, limit

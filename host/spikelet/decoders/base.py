@@ -13,6 +13,7 @@ from spikelet.arrays import Array, Bools, Floats, Ints
 from spikelet.compiler import series
 from spikelet.compiler.graph import NO_CLASS, Affine, Choose, Graph, Operation
 from spikelet.errors import DataError, ModelError
+from spikelet.recordings.recording import known
 
 MAX_CLASSES = 255
 INNER_FOLDS = 5
@@ -62,7 +63,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         except ValueError as error:
             raise DataError("Targets must be numbers. For names of classes, use a classifier.") from error
         self.flat_ = given.ndim == 1
-        targets[~np.isfinite(targets).all(axis=1)] = np.nan
+        targets[~known(targets)] = np.nan
         if known(targets).sum() < 2:
             raise DataError("Fewer than two frames have all their targets. Leave out any empty column.")
         return targets
@@ -161,10 +162,6 @@ def inner_folds(codes: Ints) -> list[Bools]:
         if len(members) > 1:
             fold[members] = np.arange(len(members)) * INNER_FOLDS // len(members)
     return [fold == index for index in range(INNER_FOLDS) if (fold == index).any()]
-
-
-def known(targets: Floats) -> Bools:
-    return np.asarray(np.isfinite(targets).all(axis=1))
 
 
 def class_means(values: Array, codes: Ints) -> Floats:

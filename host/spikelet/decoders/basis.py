@@ -9,11 +9,13 @@ from scipy.spatial.distance import cdist
 from sklearn import cluster
 
 from spikelet.arrays import Array, Floats, Ints
+from spikelet.compiler import series
 from spikelet.compiler.graph import ONE, Affine, Function, Graph, Operation, Product
-from spikelet.decoders.base import Regressor, known, whole_number
+from spikelet.decoders.base import Regressor, whole_number
 from spikelet.decoders.ridge import Ridge, advanced, fit_ridge, usual_history
 from spikelet.decoders.scaling import Spread
 from spikelet.errors import DataError, ModelError
+from spikelet.recordings.recording import known
 
 MAX_TERMS = 2000
 _MOST_CLUSTERED = 5000  # frames
@@ -54,7 +56,7 @@ class RBF(Regressor):
     """Ridge regression on Gaussian bumps around `centres` K-means centroids of the features.
 
     A bump's width is the distance to its nearest neighbours, times a factor chosen by validation.
-    The features are those of `Polynomial`.
+    The features are those of `Polynomial`, but not levelled off: a bump is bounded already.
     """
 
     def __init__(
@@ -97,6 +99,10 @@ def monomials(terms: Sequence[tuple[int, ...]]) -> list[Operation]:
     return [*earlier, Product(*np.array(pairs).T)]
 
 
+def squares_then_values(width: int) -> list[Operation]:
+    return monomials([(i, i) for i in range(width)] + [(i,) for i in range(width)])
+
+
 def check_terms(count: int) -> None:
     if count > MAX_TERMS:
         raise ModelError(
@@ -106,11 +112,10 @@ def check_terms(count: int) -> None:
 
 
 def _bumps(centres: Floats, widths: Floats) -> list[Operation]:
-    inputs = range(centres.shape[1])
-    squares_then_values = monomials([(i, i) for i in inputs] + [(i,) for i in inputs])
     steepness = 0.5 / widths**2
     weights = steepness[:, None] * np.hstack([np.ones_like(centres), -2 * centres])
-    return [*squares_then_values, Affine(weights, steepness * (centres**2).sum(axis=1)), Function("decay")]
+    terms = squares_then_values(centres.shape[1])
+    return [*terms, Affine(weights, steepness * (centres**2).sum(axis=1)), Function("decay")]
 
 
 def _features(
@@ -139,5 +144,5 @@ def _aspects(targets: Floats, age: Ints, history: int) -> Floats:
     now = (targets - spread.mean) / spread.deviation
     others = [np.abs(now) - np.nanmean(np.abs(now), axis=0)]
     if lag := history // 3:
-        others += [advanced(now, lag, age, 0.0), np.roll(now, lag, axis=0) * (age >= lag)[:, None]]
+        others += [advanced(now, lag, age, 0.0), series.delayed(now, lag, age, 0.0)]
     return np.hstack([now, 0.5 * np.nan_to_num(np.hstack(others))])

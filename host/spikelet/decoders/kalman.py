@@ -9,9 +9,10 @@ from sklearn.covariance import ledoit_wolf
 from spikelet.arrays import Array, Bools, Floats, Ints
 from spikelet.compiler import series
 from spikelet.compiler.graph import Affine, Feedback, Graph
-from spikelet.decoders.base import Regressor, known
+from spikelet.decoders.base import Regressor
 from spikelet.decoders.scaling import Spread
 from spikelet.errors import DataError
+from spikelet.recordings.recording import known
 
 _JITTER = 1e-6  # on unit variances: keeps duplicate channels and noise-free states solvable
 

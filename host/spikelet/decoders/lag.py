@@ -8,8 +8,9 @@ from sklearn.base import clone
 from spikelet.arrays import Bools
 from spikelet.compiler import series
 from spikelet.compiler.graph import Affine, Graph, History
-from spikelet.decoders.base import Regressor, fit_given, known, whole_number
+from spikelet.decoders.base import Regressor, fit_given, whole_number
 from spikelet.decoders.ridge import MAX_HISTORY, advanced
+from spikelet.recordings.recording import known
 
 
 class Lagged(Regressor):

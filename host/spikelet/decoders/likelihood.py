@@ -5,7 +5,7 @@ import numpy as np
 from spikelet.arrays import Array, Ints
 from spikelet.compiler.graph import Affine, Operation
 from spikelet.decoders.base import Classifier, class_means
-from spikelet.decoders.basis import monomials
+from spikelet.decoders.basis import squares_then_values
 from spikelet.decoders.scaling import Spread
 from spikelet.errors import DataError
 
@@ -50,6 +50,5 @@ class Gaussian(Classifier):
         precision = 1 / self.variances_
         weights = np.hstack([-0.5 * precision, means * precision])
         bias = -0.5 * (means**2 * precision + np.log(self.variances_)).sum(axis=1)
-        terms = monomials([(i, i) for i in range(channels)] + [(i,) for i in range(channels)])
         front = [Affine(np.eye(channels), -spread.mean)] if centred else []
-        return [*front, *terms, Affine(weights, bias)]
+        return [*front, *squares_then_values(channels), Affine(weights, bias)]

@@ -11,10 +11,11 @@ from threadpoolctl import threadpool_limits
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler.graph import Affine, Function, History, Operation
 from spikelet.decoders.backpropagation import Network, descend
-from spikelet.decoders.base import Classifier, Regressor, inner_folds, known, whole_number
+from spikelet.decoders.base import Classifier, Regressor, inner_folds, whole_number
 from spikelet.decoders.ridge import MAX_HISTORY, usual_history
 from spikelet.decoders.scaling import Spread, blocks
 from spikelet.errors import ModelError
+from spikelet.recordings.recording import known
 
 Activation = Literal["relu", "tanh", "sigmoid"]
 

@@ -7,11 +7,12 @@ from sklearn.linear_model import LogisticRegression
 
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler.graph import Affine, Function, Operation
-from spikelet.decoders.base import Classifier, Regressor, known
+from spikelet.decoders.base import Classifier, Regressor
 from spikelet.decoders.discriminants import class_scores
 from spikelet.decoders.ridge import fit_ridge, usual_history
 from spikelet.decoders.scaling import Spread
 from spikelet.errors import ModelError
+from spikelet.recordings.recording import known
 
 
 class Perceptron(Regressor):

@@ -13,9 +13,10 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler.graph import Affine, History, Operation
-from spikelet.decoders.base import INNER_FOLDS, known, whole_number
+from spikelet.decoders.base import INNER_FOLDS, whole_number
 from spikelet.decoders.scaling import Spread, blocks
 from spikelet.errors import ModelError
+from spikelet.recordings.recording import known
 
 MAX_HISTORY = 200
 _STEP = 10**0.5  # between the penalties tried, which are per frame and on scaled channels

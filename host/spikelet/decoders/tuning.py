@@ -8,9 +8,10 @@ import numpy as np
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler import series
 from spikelet.compiler.graph import Affine, Operation
-from spikelet.decoders.base import Regressor, known
+from spikelet.decoders.base import Regressor
 from spikelet.decoders.scaling import Spread, blocks
 from spikelet.errors import DataError, ModelError
+from spikelet.recordings.recording import known
 
 Shape = Literal["cosine", "gaussian"]
 

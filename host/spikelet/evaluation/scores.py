@@ -3,12 +3,13 @@
 import numpy as np
 
 from spikelet.arrays import Array, Floats
+from spikelet.recordings.recording import known
 
 
 def r2_by_output(targets: Floats, outputs: Floats) -> Floats:
     """The share of each target's variance that is explained; NaN for a target that never varies."""
-    known = np.isfinite(targets).all(axis=1)
-    targets, outputs = targets[known], outputs[known]
+    usable = known(targets)
+    targets, outputs = targets[usable], outputs[usable]
     if not len(targets):
         return np.full(targets.shape[1], np.nan)
     variance = np.where(np.ptp(targets, axis=0) > 0, targets.var(axis=0), np.nan)

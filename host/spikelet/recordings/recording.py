@@ -160,6 +160,11 @@ def pandas_names(values: Any, axes: int) -> tuple[str, ...] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
+def known(targets: Floats) -> Bools:
+    """The frames that have all their targets."""
+    return np.asarray(np.isfinite(targets).all(axis=1))
+
+
 def spread_sample(rates: Array) -> Floats:
     """A few thousand frames from all over the recording: enough to tell its unit and level."""
     sample: Floats = rates[:: max(1, len(rates) // 2000)].astype(float)

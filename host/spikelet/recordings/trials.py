@@ -13,7 +13,7 @@ from spikelet.recordings.grid import Grid
 from spikelet.recordings.labels import as_classes
 from spikelet.recordings.recording import Recording
 from spikelet.recordings.spikes import Trains, behaviour_clock, counted
-from spikelet.recordings.variables import refuse_huge
+from spikelet.recordings.variables import Variable, refuse_huge
 
 
 def with_trials(choice: Choice, recording: Recording, grid: Grid) -> tuple[Recording, Grid]:
@@ -28,7 +28,7 @@ def with_trials(choice: Choice, recording: Recording, grid: Grid) -> tuple[Recor
         ids = np.where(missing, -1, ids) if ids.dtype.kind in "if" else ids
         runs = np.append(0, np.cumsum(ids[1:] != ids[:-1]))
         return replace(recording, trial=ids), replace(grid, trials=int(runs[-1]) + 1, trial=runs)
-    table = choice.catalog.named(["intervals/trials/start_time"])
+    table = _trial_starts(choice)
     if table and table.shape[0] and recording.time_s is not None and choice.picks.specs.get("trials") != "":
         starts = seconds(table)
         order = np.argsort(starts)
@@ -118,6 +118,10 @@ def window_bins(choice: Choice, recording: Recording, grid: Grid) -> tuple[Recor
     return replace(frames, bin_s=width_s, time_s=None, restart=None, trial=trial, windowed=True), grid
 
 
+def _trial_starts(choice: Choice) -> Variable | None:
+    return choice.catalog.named(["intervals/trials/start_time"])
+
+
 def _events(choice: Choice) -> Floats:
     terms = [
         seconds(choice.find(name, "--align")) for name in (choice.picks.align or "start_time").split("+")
@@ -127,7 +131,7 @@ def _events(choice: Choice) -> Floats:
             f"The terms of --align {choice.picks.align} differ in length. Each needs a time per trial."
         )
     events = np.asarray(sum(terms))
-    table = choice.catalog.named(["intervals/trials/start_time"])
+    table = _trial_starts(choice)
     if table and table.shape == events.shape and len(known := events[np.isfinite(events)]) > 3:
         starts = seconds(table)
         if np.ptp(known) < 0.25 * (np.nanmax(starts) - np.nanmin(starts)) * len(known) / len(events):
@@ -151,7 +155,7 @@ def _trial_rows(grid: Grid) -> tuple[Array, Array]:
 def _event_rows(choice: Choice, recording: Recording, grid: Grid, bin_s: float) -> Floats:
     """Each trial's event as a fractional row; NaN where the recording does not have it."""
     firsts, lengths = _trial_rows(grid)
-    if not (choice.picks.align or choice.catalog.named(["intervals/trials/start_time"])):
+    if not (choice.picks.align or _trial_starts(choice)):
         if grid.trial is None:
             raise DataError(f"{choice.catalog.path} has no trials for the window. Give --align or --trials.")
         return np.where(lengths > 0, firsts, np.nan)

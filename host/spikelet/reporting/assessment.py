@@ -9,12 +9,12 @@ from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler import Model, series
 from spikelet.compiler.graph import NO_CLASS
 from spikelet.compiler.probes import LayerError, Probe, layer_errors
-from spikelet.decoders.base import known
 from spikelet.errors import DataError
 from spikelet.evaluation.verification import Verification, verify
 from spikelet.evaluation.vetting import LARGEST, vetted
 from spikelet.kernels.targets import CPUS
 from spikelet.recordings import Recording
+from spikelet.recordings.recording import known
 from spikelet.reporting.channels import Channels, survey_channels
 from spikelet.reporting.costs import Cost, console_cycles, cost_on
 from spikelet.training.validation import HeldOut
@@ -91,8 +91,7 @@ def _excerpt(whole: Recording, window: int) -> tuple[Ints, Recording]:
     starts = np.linspace(0, len(whole) - length, STRETCHES).astype(int)
     starts -= series.ages(len(whole), restarts)[starts] % window  # or training's windows go unrecognised
     numbers = np.unique(starts[:, None] + np.arange(length))
-    jumps = restarts[numbers] | (np.diff(numbers, prepend=-1) != 1)
-    return numbers, replace(whole[numbers], restart=jumps)
+    return numbers, replace(whole, restart=restarts)[numbers]
 
 
 def _score(found: Verification, recording: Recording, fixed: Floats, ready: Ints) -> HeldOut | None:

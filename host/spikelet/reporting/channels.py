@@ -6,10 +6,10 @@ import numpy as np
 
 from spikelet.arrays import Array, Ints
 from spikelet.compiler import Model
-from spikelet.compiler.graph import Graph, Window
+from spikelet.compiler.graph import Graph, Window, takes_root
 from spikelet.decoders.scaling import Spread, blocks
 from spikelet.training.channels import constant_channels
-from spikelet.training.drift import Baseline, takes_root, weighed
+from spikelet.training.drift import Baseline, weighed
 from spikelet.training.recalibration import FEWEST_FRAMES
 
 
@@ -36,14 +36,11 @@ def survey_channels(model: Model, rates: Array, windows: Array) -> Channels:
     values = weighed(unwindowed, windows)
     now = Spread.of(values) if len(values) else None
     trained = Baseline.stored(model.arrays) if "channel_mean" in model.arrays else None
-    dead, runaway = [], []
+    dead, runaway = list[int](), list[int]()
     compared = trained is not None and len(values) >= FEWEST_FRAMES
     if now and trained and compared:
-        used = trained.variance > 0
-        used[model.facts.get("dropped_channels", [])] = False
-        dead = np.flatnonzero(trained.dead(now) & used).tolist()
-        runaway = np.flatnonzero(trained.runaway(now) & used).tolist()
-    silent, rooted = constant_channels(rates), takes_root(unwindowed)
+        dead, runaway = trained.failures(now, model.facts.get("dropped_channels", []))
+    silent, rooted = constant_channels(rates), takes_root(unwindowed.operations)
     return Channels(silent, _clipped(model, rates), now, trained, rooted, compared, dead, runaway)
 
 

@@ -11,12 +11,12 @@ from spikelet.compiler.graph import (
     ONE,
     Affine,
     Feedback,
-    Function,
     Graph,
     History,
     Operation,
     Product,
     Smooth,
+    takes_root,
 )
 from spikelet.decoders.scaling import Spread
 from spikelet.recordings import Recording
@@ -63,12 +63,16 @@ class Baseline:
     def arrays(self) -> dict[str, Array]:
         return {f"channel_{name}": values for name, values in vars(self).items()}
 
-    def dead(self, now: Spread) -> Bools:
-        return now.variance < _DEAD * self.quietest
+    def in_use(self, dropped: Sequence[int]) -> Bools:
+        return (self.variance > 0) & ~np.isin(np.arange(len(self.variance)), dropped)
 
-    def runaway(self, now: Spread) -> Bools:
+    def failures(self, now: Spread, dropped: Sequence[int]) -> tuple[list[int], list[int]]:
+        """The dead channels and the runaway ones, among those in use."""
         growth = now.variance / (self.busiest + self.variance.mean() / 2)
-        return np.asarray(growth > _RUNAWAY * max(1.0, float(np.median(growth))))
+        dead = now.variance < _DEAD * self.quietest
+        runaway = growth > _RUNAWAY * max(1.0, float(np.median(growth)))
+        used = self.in_use(dropped)
+        return np.flatnonzero(dead & used).tolist(), np.flatnonzero(runaway & used).tolist()
 
     def correction(self, now: Spread, frames: int, lost: Bools) -> "Correction":
         moved = now.mean - self.mean
@@ -110,7 +114,7 @@ class Correction:
 
     def applied_to(self, graph: Graph) -> Graph:
         """A graph of the same shape and cost that corrects its input first."""
-        root = int(takes_root(graph))
+        root = int(takes_root(graph.operations))
         return Graph(*graph.operations[:root], *self._absorbed(graph.operations[root:]))
 
     def _absorbed(self, operations: Sequence[Operation]) -> list[Operation]:
@@ -146,7 +150,7 @@ class Correction:
 
 
 def weighed(graph: Graph, rates: Array) -> Array:
-    return np.sqrt(np.maximum(rates, 0), dtype=np.float32) if takes_root(graph) else rates
+    return np.sqrt(np.maximum(rates, 0), dtype=np.float32) if takes_root(graph.operations) else rates
 
 
 def _covariance(values: Array, spread: Spread, length: int) -> tuple[Floats, Floats]:
@@ -158,10 +162,6 @@ def _covariance(values: Array, spread: Spread, length: int) -> tuple[Floats, Flo
     total = np.maximum(np.mean(sample**2, axis=0), 0.1 * spread.variance * spread.soft_gain**2)
     own = np.maximum(total - (factors**2).sum(axis=1), 0.1 * total) * (spread.variance > 0)
     return factors * spread.soft_scale[:, None], own * spread.soft_scale**2
-
-
-def takes_root(graph: Graph) -> bool:
-    return isinstance(first := graph.operations[0], Function) and first.name == "sqrt"
 
 
 def _passes_all(product: Product, channels: int) -> bool:

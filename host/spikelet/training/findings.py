@@ -9,10 +9,10 @@ import numpy as np
 from spikelet.arrays import Array
 from spikelet.compiler import Model
 from spikelet.decoders import PCA, KMeans, fit_tuning
-from spikelet.decoders.base import known
 from spikelet.decoders.tuning import as_movements
 from spikelet.evaluation.fingerprint import fingerprint
 from spikelet.recordings import Recording
+from spikelet.recordings.recording import known
 from spikelet.training.channels import constant_channels, duplicate_channels
 from spikelet.training.drift import Baseline
 

@@ -10,12 +10,13 @@ import numpy as np
 from spikelet.arrays import Ints
 from spikelet.compiler import Model
 from spikelet.compiler.compiling import Bits
-from spikelet.decoders.base import MAX_CLASSES, known, whole_number
+from spikelet.decoders.base import MAX_CLASSES, whole_number
 from spikelet.decoders.foreign import steps_of
 from spikelet.errors import DataError, ModelError
 from spikelet.recordings import Recording
+from spikelet.recordings.recording import known
 from spikelet.recordings.variables import listing
-from spikelet.training.channels import Channels, pick_channels
+from spikelet.training.channels import Channels, constant_channels, pick_channels
 from spikelet.training.compiling import as_recording
 from spikelet.training.findings import with_findings
 from spikelet.training.folds import USUAL_HOLDOUT, Folds, plan
@@ -135,7 +136,7 @@ def finish(
 def check_data(recording: Recording, task: Task, seed: int) -> None:
     whole_number("--seed", seed, 0, 2**32 - 1)
     source, targets, labels = recording.source, recording.targets, recording.labels
-    if (recording.rates.min(axis=0) == recording.rates.max(axis=0)).all():
+    if len(constant_channels(recording.rates)) == recording.rates.shape[1]:
         raise DataError(
             f"No channel of {source} ever changes, so there is nothing to decode from. Check --rates."
         )

@@ -9,9 +9,10 @@ from scipy.ndimage import binary_dilation
 from sklearn.model_selection import StratifiedKFold
 
 from spikelet.arrays import Array, Bools, Ints
-from spikelet.decoders.base import known, whole_number
+from spikelet.decoders.base import whole_number
 from spikelet.errors import DataError, ModelError
 from spikelet.recordings import Recording
+from spikelet.recordings.recording import known
 from spikelet.training.recipes import Task
 
 Folds = int | Literal["loo"]

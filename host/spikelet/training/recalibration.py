@@ -9,7 +9,6 @@ from spikelet.arrays import Array, Bools, Floats
 from spikelet.compiler import Model, compile_graph, series
 from spikelet.compiler.compiling import Bits
 from spikelet.compiler.graph import Graph
-from spikelet.decoders.base import known
 from spikelet.decoders.scaling import Spread
 from spikelet.errors import DataError, ModelError
 from spikelet.evaluation import scores
@@ -17,7 +16,7 @@ from spikelet.evaluation.fingerprint import fingerprint
 from spikelet.evaluation.vetting import vetted
 from spikelet.recordings import Recording, conform
 from spikelet.recordings.binning import coarsen
-from spikelet.recordings.recording import as_frames
+from spikelet.recordings.recording import as_frames, known
 from spikelet.recordings.variables import listing
 from spikelet.training.channels import Channels, name_channels, pick_channels
 from spikelet.training.drift import Baseline, weighed
@@ -82,17 +81,16 @@ def recalibrate(
 def _lost_channels(
     model: Model, baseline: Baseline, now: Spread, asked: list[int]
 ) -> tuple[Bools, dict[str, Any]]:
-    dropped = np.isin(np.arange(len(now.mean)), [*asked, *model.facts.get("dropped_channels", [])])
-    used = ~dropped & (baseline.variance > 0)
-    dead, runaway = baseline.dead(now) & used, baseline.runaway(now) & used
-    failed = np.flatnonzero(dead | runaway).tolist()
-    if 2 * len(failed) > used.sum() or not now.variance.any():
+    dropped = [*asked, *model.facts.get("dropped_channels", [])]
+    dead, runaway = baseline.failures(now, dropped)
+    failed = sorted({*dead, *runaway})
+    if 2 * len(failed) > baseline.in_use(dropped).sum() or not now.variance.any():
         raise DataError(
             f"Most channels are dead or runaway ({name_channels(failed, model.format)}), which is "
             "too many to make up for. Check the connection and that this is the same array, or train again."
         )
-    found = {"dead": np.flatnonzero(dead).tolist(), "runaway": np.flatnonzero(runaway).tolist()}
-    return dropped | dead | runaway, found | {"dropped": asked}
+    lost = np.isin(np.arange(len(now.mean)), dropped + failed)
+    return lost, {"dead": dead, "runaway": runaway, "dropped": asked}
 
 
 def _wanted(model: Model, recording: Recording) -> Floats | None:

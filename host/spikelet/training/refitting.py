@@ -25,9 +25,9 @@ from spikelet.compiler.graph import (
     Stage,
     run_stage,
 )
-from spikelet.decoders.base import known
 from spikelet.decoders.ridge import advanced
 from spikelet.decoders.scaling import Spread
+from spikelet.recordings.recording import known
 
 _PENALTIES = 10 ** np.arange(1, -4.1, -0.5)
 _FOLDS = 3
@@ -103,8 +103,7 @@ class _Problem:
                 self.freedoms[index], self.size = _Freedom(place, inputs, outputs), place.stop
 
     def graph(self, move: Floats) -> Graph:
-        stages = self._moved(move)
-        return Graph(*(one for stage in stages for one in (stage if isinstance(stage, tuple) else [stage])))
+        return Graph.of_stages(self._moved(move))
 
     def solve(self, start: Floats, frames: Bools, penalty: float) -> Floats:
         def penalised(move: Floats) -> tuple[float, Floats]:

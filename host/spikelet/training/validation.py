@@ -12,12 +12,13 @@ from spikelet.compiler import Model, compile_graph, precision
 from spikelet.compiler.compiling import Bits
 from spikelet.compiler.graph import NO_CLASS, Affine, Graph
 from spikelet.decoders import Kalman, Lagged
-from spikelet.decoders.base import Estimator, Regressor, fit_given, known
+from spikelet.decoders.base import Estimator, Regressor, fit_given
 from spikelet.decoders.foreign import graph_of, steps_of
 from spikelet.decoders.ridge import usual_history
 from spikelet.errors import DataError
 from spikelet.evaluation import scores
 from spikelet.recordings import Recording
+from spikelet.recordings.recording import known
 from spikelet.training.compiling import classes_of
 from spikelet.training.folds import training_frames
 from spikelet.training.recipes import Task, name_of
