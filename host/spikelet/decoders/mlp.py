@@ -96,7 +96,8 @@ class MLPClassifier(Classifier):
         frames = np.arange(len(rates))
         lesson = _Lesson.of(self, rates, np.eye(len(self.classes_))[codes], frames, 1, None)
         steps = int(np.clip(len(frames) // 3, 400, 4000))
-        held = frames[inner_folds(codes)[0]] if inner_folds(codes) else frames[:0]
+        folds = inner_folds(codes)
+        held = frames[folds[0]] if folds else frames[:0]
         self.dropout_, self.decay_ = lesson.best_restraint(frames, held, steps // 2)
         return lesson.operations(lesson.teach(frames, self.dropout_, self.decay_, steps))
 

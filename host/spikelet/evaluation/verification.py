@@ -1,13 +1,14 @@
 """Fixed point against float, and a board against fixed point."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spikelet.arrays import Array, Floats
 from spikelet.board import Board, stream
 from spikelet.compiler import Model, precision, series
+from spikelet.compiler.model import Outputs
 from spikelet.evaluation import scores
 from spikelet.evaluation.fingerprint import seen_in_training
 from spikelet.evaluation.vetting import vetted
@@ -44,7 +45,14 @@ def verify(
 ) -> Verification:
     """`progress` is called for each frame that the board decodes."""
     model, recording = vetted(model)[0].fitted_to(data)
-    reference, fixed = model.run(recording).values, model.run(recording, fixed=True)
+    found = verify_outputs(model, recording, model.run(recording).values, model.run(recording, fixed=True))
+    if board is None:
+        return found
+    return replace(found, board_frames_differing=_differing(model, recording, board, progress))
+
+
+def verify_outputs(model: Model, recording: Recording, reference: Floats, fixed: Outputs) -> Verification:
+    """For a vetted model that has been run on frames in its own format."""
     metric, float_score = score(model, recording, reference)
     seen = seen_in_training(model, recording)
     return Verification(
@@ -56,7 +64,7 @@ def verify(
         precision=precision.measure(reference, fixed.values, model.classes is not None, recording.targets),
         saturated_values=int(fixed.saturated.sum()),
         saturated_frames=int(np.count_nonzero(fixed.saturated)),
-        board_frames_differing=None if board is None else _differing(model, recording, board, progress),
+        board_frames_differing=None,
     )
 
 

@@ -23,7 +23,7 @@ def coarsen(recording: Recording, bin_s: float) -> Recording:
     assert recording.bin_s is not None
     factor = bins_per_frame(recording.bin_s, bin_s)
     if factor == 1:
-        return replace(recording, bin_s=bin_s)
+        return recording if recording.bin_s == bin_s else replace(recording, bin_s=bin_s)
     has = f"{recording.source} has {recording.bin_s * 1000:g} ms"
     if recording.windowed:
         raise DataError(f"{has} windows, which cannot be made {bin_s * 1000:g} ms. Count the spikes afresh.")

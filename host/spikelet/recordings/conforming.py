@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from spikelet.arrays import Array
 from spikelet.errors import DataError
 from spikelet.recordings.binning import bins_per_frame, coarsen
 from spikelet.recordings.recording import FrameFormat, Recording, typical_level
@@ -28,10 +29,9 @@ def conform(recording: Recording, format: FrameFormat, *, keep_finer: bool = Fal
     refuse_missing(recording.rates, recording.source, recording.channel_names)
     unit_known = recording.unit is not None and format.unit is not None and not recording.unit_inferred
     width_known = recording.bin_s is not None or format.bin_s is None or format.unit == "hz"
-    recording = replace(recording, bin_s=recording.bin_s or format.bin_s)
-    if unit_known:
-        recording = _convert_unit(recording, format)
-    recording = replace(recording, unit=format.unit, unit_inferred=False)
+    bin_s = recording.bin_s or format.bin_s
+    rates = _converted(recording, bin_s, format) if unit_known else recording.rates
+    recording = replace(recording, rates=rates, bin_s=bin_s, unit=format.unit, unit_inferred=False)
     if format.unit == "counts":
         recording = _as_counts(recording, unit_known)
     if not unit_known and seem_in_other_unit(recording.rates, recording.bin_s, format):
@@ -81,16 +81,16 @@ def _order_channels(recording: Recording, format: FrameFormat) -> Recording:
     return replace(recording, rates=recording.rates[:, order], channel_names=format.names)
 
 
-def _convert_unit(recording: Recording, format: FrameFormat) -> Recording:
+def _converted(recording: Recording, bin_s: float | None, format: FrameFormat) -> Array:
     if recording.unit == format.unit:
-        return recording
-    if recording.bin_s is None:
+        return recording.rates
+    if bin_s is None:
         raise DataError(
             f"{recording.source} is in {recording.unit}, but the decoder takes {format.unit}, and neither "
             "has a bin width to convert by. Give it with --bin-ms."
         )
-    scale = recording.bin_s if format.unit == "counts" else 1 / recording.bin_s
-    return replace(recording, rates=recording.rates.astype(float) * scale)
+    converted: Array = recording.rates.astype(float) * (bin_s if format.unit == "counts" else 1 / bin_s)
+    return converted
 
 
 def _as_counts(recording: Recording, unit_known: bool) -> Recording:

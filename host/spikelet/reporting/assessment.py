@@ -10,7 +10,7 @@ from spikelet.compiler import Model, series
 from spikelet.compiler.graph import NO_CLASS
 from spikelet.compiler.probes import LayerError, Probe, layer_errors
 from spikelet.errors import DataError
-from spikelet.evaluation.verification import Verification, verify
+from spikelet.evaluation.verification import Verification, verify_outputs
 from spikelet.evaluation.vetting import LARGEST, vetted
 from spikelet.kernels.targets import CPUS
 from spikelet.recordings import Recording
@@ -31,7 +31,6 @@ class Assessment:
     total_frames: int
     frame_numbers: Ints  # of the frames that were decoded: all, or stretches of a very long recording
     recording: Recording  # those frames
-    window: int  # in frames; 1 unless the model slides
     ready: Ints  # which of those frames have a whole window behind them
     windows: Array  # for each of those, a frame as wide as in training
     reference: Floats
@@ -56,23 +55,22 @@ def assess(model: Model, data: Recording | Array) -> Assessment:
     ready = np.flatnonzero(age >= length - 1)
     windows = model.graph.operations[0].run(recording.rates, age)[ready] if length > 1 else recording.rates
 
-    reference, fixed = (model.run(recording, fixed).values for fixed in (False, True))
+    reference, fixed = model.run(recording).values, model.run(recording, fixed=True)
     if not np.abs(reference).max() < LARGEST:
         raise DataError(f"{whole.source} makes the float outputs overflow. Check it for absurd values.")
-    found = verify(model, recording)
+    found = verify_outputs(model, recording, reference, fixed)
     return Assessment(
         model=model,
         malformed=malformed,
         total_frames=len(whole),
         frame_numbers=frame_numbers,
         recording=recording,
-        window=length,
         ready=ready,
         windows=windows,
         reference=reference,
-        fixed=fixed,
+        fixed=fixed.values,
         verification=found,
-        score=_score(found, recording, fixed, ready),
+        score=_score(found, recording, fixed.values, ready),
         held_out=_held_out(model),
         layers=_layers(model, recording, age),
         channels=survey_channels(model, whole.rates, windows),

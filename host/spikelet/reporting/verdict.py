@@ -130,7 +130,7 @@ def _seen(found: Assessment) -> Check:
         some = "these" if seen > 0.9 else "some of these"
         return Check(topic, "caution", f"{some} data were seen in {occasion}", detail)
     span, ceiling, _ = model.arrays["seen_sampling"]
-    if (len(found.recording) // found.window - span + 1) * ceiling / 2**32 < _FEWEST_SAMPLED:
+    if (len(found.recording) // model.window - span + 1) * ceiling / 2**32 < _FEWEST_SAMPLED:
         detail = f"These frames are too few to hold against the model's sample of those from {occasion}."
         return Check(topic, "caution", "it may have seen these data", detail)
     detail = "The same spikes in other bins would not be recognised."

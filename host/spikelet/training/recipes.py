@@ -48,7 +48,6 @@ def task_of(recording: Recording, decoder: Any = None) -> Task:
 
 def build(name: str, task: Task, seed: int = 0, **settings: Any) -> Any:
     """The named decoder with its `settings`, behind the features that those ask for."""
-    settings = {key: value for key, value in settings.items() if value is not None and value is not False}
     decoder = (REGRESSORS if task == "targets" else CLASSIFIERS)[name]()
     own = decoder.get_params()
     front: list[Any] = [SquareRoot()] if settings.pop("sqrt", False) else []
