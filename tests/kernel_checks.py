@@ -5,9 +5,9 @@ import struct
 import numpy as np
 
 from programs import random_frames, random_program, random_settings
+from reliability.fenced import FencedCore
 from spikelet.board.packing import pack_rates
 from spikelet.kernels import generate
-from spikelet.simulator.core import FencedCore
 from spikelet_wire import frames, tables
 from spikelet_wire.tuning import NEUTRAL
 

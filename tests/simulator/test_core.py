@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from reliability.fenced import FencedCore
 from spikelet.simulator import core as core_module
-from spikelet.simulator.core import Core, FencedCore, KernelFault
+from spikelet.simulator.core import Core, KernelFault
 
 CPUS = ["m0plus", "m4", "m7", "m33"]
 RETURN = 0x4770  # bx lr

@@ -13,6 +13,7 @@ import numpy as np
 from serial.tools import list_ports
 
 from reliability import decoders, wires
+from reliability.fenced import FencedCore
 from spikelet.board.description import Description
 from spikelet.board.link import Link
 from spikelet.board.packing import pack_rates
@@ -24,7 +25,6 @@ from spikelet.errors import SpikeletError
 from spikelet.kernels import Kernel, generate
 from spikelet.recordings import Recording
 from spikelet.simulator import SimulatedSerial
-from spikelet.simulator.core import FencedCore
 from spikelet.simulator.device import Device
 from spikelet.simulator.filesystem import Filesystem
 from spikelet_device import NoDecoder

@@ -8,22 +8,19 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikelet.arrays import Array
 from spikelet.board import discovery
 from spikelet.board.contact import Contact
 from spikelet.board.description import Description
+from spikelet.board.intake import Intake
 from spikelet.board.packing import pack_rates
 from spikelet.board.ports import SIMULATOR, Port
 from spikelet.board.session import Session
 from spikelet.compiler import Model, Tuning
-from spikelet.compiler.bounds import Cell
 from spikelet.compiler.interface import Interface
-from spikelet.errors import BoardError, DataError
+from spikelet.errors import BoardError
 from spikelet.live import Answer
-from spikelet.recordings import FrameFormat, Recording, conform
-from spikelet.recordings.conforming import UNIT_WORDS, channel_order
-from spikelet.recordings.recording import Unit, pandas_names, unmasked
-from spikelet.recordings.units import Opening, seem_in_other_unit
+from spikelet.recordings import FrameFormat
+from spikelet.recordings.recording import Unit
 from spikelet_wire import frames, packing
 
 if TYPE_CHECKING:
@@ -139,7 +136,7 @@ class Board:
     def answer(self, rates: ArrayLike, retry: bool = True, unit: Unit | None = None) -> Answer | None:
         """As `decode`, with confidence and saturations. Without `retry`, a lost frame gives None."""
         interface = self.interface
-        integers, clamped = self._quantize(self._in_own_unit(self._in_own_order(rates), unit))
+        integers, clamped = self._intake.integers(rates, unit)
         kind, payload = pack_rates(integers)
         reply = self.session.decode(kind | frames.RESTART * self._restart_owed, payload, retry)
         if reply is None:
@@ -173,6 +170,10 @@ class Board:
         session = vars(self).get("session")
         return session.contact.take_messages() if session else []
 
+    @cached_property
+    def _intake(self) -> Intake:
+        return Intake(self.interface, self.console)
+
     def _slides(self, model: Model) -> bool:
         bin_s = self.format.bin_s
         try:
@@ -180,60 +181,9 @@ class Board:
         except ValueError:
             return False
 
-    def _in_own_order(self, frame: ArrayLike) -> Array:
-        format, rates = self.format, unmasked(frame)
-        if rates.shape != (format.channels,) or rates.dtype.kind not in "biuf":
-            raise DataError(
-                f"A frame for the decoder on {self.console.name} is {format.channels} numbers, "
-                f"one a channel, not {rates.dtype} of shape {rates.shape}."
-            )
-        names = pandas_names(frame, 1)
-        return rates[channel_order(names, len(rates), format, "A frame")] if names else rates
-
-    def _in_own_unit(self, rates: Array, unit: Unit | None) -> Array:
-        format = self.format
-        if unit == format.unit:
-            return rates
-        if unit is None:
-            self._opening.add(rates)
-            return rates
-        frame = Recording(rates[None], bin_s=format.bin_s, unit=unit, source="A frame")
-        return conform(frame, format).rates.ravel()
-
-    @cached_property
-    def _opening(self) -> Opening:
-        return Opening(self._refuse_other_unit)
-
-    def _refuse_other_unit(self, rates: Array) -> None:
-        format = self.format
-        if seem_in_other_unit(rates, format.bin_s, format):
-            raise DataError(
-                f"These frames do not look like the {UNIT_WORDS[format.unit]} that the decoder on "
-                f'{self.console.name} takes. Say what they are with unit="counts" or unit="hz".'
-            )
-
-    def _quantize(self, rates: Any) -> tuple[Any, int]:
-        interface, name = self.interface, self.console.name
-        # The usual frame, at a third of the cost.
-        if interface.cell is Cell.U8 and interface.inputs.is_identity:
-            if rates.dtype == np.uint8:
-                return rates, 0
-            with np.errstate(invalid="ignore"):
-                integers = rates.astype(interface.cell.value)
-            if (integers == rates).all():
-                return integers, 0
-        if not np.isfinite(rates).all():
-            raise DataError("A frame holds NaN or infinity. A missing rate is never read as zero.")
-        if interface.format.unit == "counts" and ((rates < 0) | (rates % 1 != 0)).any():
-            raise DataError(
-                f"A frame has fractional or negative values, but the decoder on {name} takes counts."
-            )
-        integers, clamped = interface.quantize(rates[None])
-        return integers[0], int(clamped[0])
-
     def _forget(self) -> None:
         known = vars(self)
         if session := known.pop("session", None):
             session.contact.close()
         known.pop("description", None)
-        known.pop("_opening", None)
+        known.pop("_intake", None)
