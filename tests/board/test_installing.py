@@ -1,55 +1,20 @@
-"""Flashing is atomic, and loses nothing of the user's."""
+"""Flashing is atomic: whatever goes wrong, a board is left with a whole decoder."""
 
-import dataclasses
 import itertools
-import subprocess
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import cache
 
 import pytest
 
+from flashed_boards import NEW, NEXT, OLD, USERS, comes_up_with, installed
 from reliability import decoders, installs, picos, wires
 from spikelet.board import bundle, connect, installing, ram_budget, trial
 from spikelet.board.slots import AUTOSTART, LOADER, Slots
 from spikelet.errors import BoardError
 from spikelet.kernels.targets import CPUS
 from spikelet.simulator import micropython
-from spikelet.simulator.filesystem import Filesystem
 from spikelet_wire import frames
-from spikelet_wire.console import START
-
-OLD, NEW, NEXT = (decoders.wiener(seed) for seed in range(3))
-USERS = {"main.py": b"print('mine')\n", "lib": None, "lib/x.py": b"1", "spikelet_device/notes.txt": b"2"}
-
-
-class Fat(Filesystem):
-    """Keeps every state that a power cut could leave. As on FAT, renaming first deletes the target."""
-
-    def __init__(self, entries=(), size=1 << 20):
-        super().__init__(size)
-        self.entries, self.states = dict(entries), []
-
-    def change(self, changes, removed=()):
-        super().change(changes, removed)
-        self.states.append(self.entries)
-
-    def rename(self, old, new):
-        if new in self.entries:
-            self.remove(new)
-        super().rename(old, new)
-
-
-def installed(model=OLD, **options):
-    disk = Fat(**options)
-    board, wire = wires.simulated(model, disk)
-    return board, wire, disk
-
-
-def comes_up_with(entries, *models, size=1 << 20):
-    board, _, disk = installed(None, entries=entries, size=size)
-    return installs.running(board, *models), board, disk
-
 
 generate_once = cache(ram_budget.generate)
 
@@ -275,60 +240,6 @@ def test_a_filesystem_too_full_at_any_point_leaves_the_board_as_it_was(clock):
     assert free > 0
 
 
-def leave_ram(pico, size):
-    picos.write(pico, "boot.py", f"import gc; gc.collect(); hog = bytearray(gc.mem_free() - {size})".encode())
-
-
-def test_a_model_that_takes_most_of_the_free_ram_is_flashed(pico):
-    model = decoders.wiener(channels=512, outputs=8)
-    leave_ram(pico, bundle.build(model, CPUS["m0plus"]).ram_bytes + 26_000)
-    with connect(pico.port) as board:
-        board.flash(model)
-        assert decoders.decodes_as(board, model)
-
-
-def test_a_board_with_too_little_ram_for_the_fast_kernel_gets_the_compact_one(pico):
-    model = decoders.wiener(channels=512, outputs=8)
-    fast = bundle.build(model, CPUS["m0plus"]).ram_bytes
-    leave_ram(pico, fast + 8_000)
-    with connect(pico.port) as board:
-        assert board.flash(model).ram_bytes < 0.6 * fast
-        assert decoders.decodes_as(board, model)
-
-
-@pytest.mark.parametrize(("channels", "fits"), [(1900, True), (2150, False)])
-def test_the_simulator_has_the_room_of_a_pico_to_within_a_tenth(pico, channels, fits):
-    model = decoders.wiener(channels=channels, outputs=32)
-    needed = bundle.build(model, CPUS["m0plus"], room=0).ram_bytes + bundle.RUNTIME_RAM_BYTES
-    assert needed == pytest.approx(micropython.PICO_RAM_BYTES, rel=0.1)
-    for port in ("sim", pico.port):
-        with connect(port) as board, nullcontext() if fits else pytest.raises(BoardError, match="RAM"):
-            board.flash(model)
-            assert decoders.decodes_as(board, model, frames=2)
-
-
-def test_a_model_too_large_for_the_pico_gets_one_message_and_leaves_it_as_it_was(pico):
-    picos.boot(pico)
-    leave_ram(pico, 30_000)
-    before = picos.files(pico)
-    with connect(pico.port) as board:
-        with pytest.raises(BoardError, match=r"needs \d+ KB of RAM, and the board has \d+ KB free\. Train"):
-            board.flash(decoders.wiener(channels=512, outputs=8))
-        assert decoders.decodes_as(board, OLD)
-    assert picos.files(pico) == before
-
-
-def test_running_out_of_memory_on_loading_leaves_a_new_board_empty(clock, monkeypatch):
-    def exhausted(*_):
-        raise MemoryError
-
-    monkeypatch.setattr(micropython.MicroPython, "_array", exhausted)
-    board, _, disk = installed(None)
-    with pytest.raises(BoardError, match="does not fit the board's RAM"):
-        board.flash(NEW)
-    assert disk.entries == {}
-
-
 @pytest.mark.parametrize(
     ("mpy", "complaint"), [(4 << 10 | 0x206, "Install MicroPython 1.23"), (0x306, "cannot load machine code")]
 )
@@ -346,74 +257,3 @@ def test_code_for_another_cpu_is_never_run(pico):
     with connect(pico.port) as board, pytest.raises(BoardError, match="built for other firmware"):
         installing.install(board.console, NEW, "console", lambda: None, CPUS["m4"])
     assert picos.files(pico) == []
-
-
-def test_flash_and_remove_leave_every_file_of_the_users(clock):
-    users = {"spikelet_device": None} | USERS
-    board, _, disk = installed(None, entries=users)
-    assert not board.flash(OLD).autostarts
-    assert not board.flash(NEW).autostarts
-    board.remove()
-    assert all(state.items() >= users.items() for state in disk.states)
-    assert disk.entries == users
-
-
-def test_remove_leaves_a_board_as_if_it_had_never_been_flashed(clock):
-    board, _, disk = installed()
-    disk.states.clear()
-    board.remove()
-    assert disk.entries == {}
-    assert {comes_up_with(state, OLD, None)[0] for state in disk.states} == {OLD, None}
-
-
-@pytest.mark.parametrize(
-    ("main", "autostarts"),
-    [(AUTOSTART + "# mine now\n", True), (f"pass  # {START}\n", False)],
-)
-def test_a_main_py_that_the_user_changed_is_theirs(clock, main, autostarts):
-    board, _, disk = installed(None, entries={"main.py": main.encode()})
-    assert board.flash(OLD).autostarts == autostarts
-    board.remove()
-    assert disk.entries == {"main.py": main.encode()}
-
-
-def test_a_stubborn_main_py_is_kept_and_a_host_starts_the_runtime_itself(pico):
-    main = (
-        "import time\nfor _ in 1, 2:\n try: time.sleep(99)\n except KeyboardInterrupt: pass\ntime.sleep(99)"
-    )
-    picos.write(pico, "main.py", main.encode())
-    picos.write(pico, "spikelet_wire.py", b"raise SystemError('a stale file shadows ours')")
-    pico.power_cycle()
-    picos.flash(pico, NEW)
-    pico.power_cycle()
-    with connect(pico.port) as board:
-        assert decoders.decodes_as(board, NEW)
-    assert picos.run(pico, "print(repr(open('main.py').read()))") == repr(main)
-
-
-def test_mpremote_gets_in_and_a_host_then_runs_the_main_py_that_it_skipped(pico):
-    picos.boot(pico, main="import spikelet_device as d; d.load().tune(gain=0); d.run()")
-    pico.wait_until_asleep()
-    command = [sys.executable, "-m", "mpremote", "connect", pico.port, "ls"]
-    assert b"spikelet_device/" in subprocess.run(command, capture_output=True, timeout=60, check=True).stdout
-    with connect(pico.port) as board:
-        assert board.decode([9] * 16).tolist() == [0, 0]
-
-
-def test_exported_files_run_when_copied_to_a_board(clock, tmp_path):
-    bundle.export(NEW, tmp_path)
-    root = tmp_path / "board"
-    entries = {
-        p.relative_to(root).as_posix(): p.read_bytes() if p.is_file() else None for p in root.rglob("*")
-    }
-    assert comes_up_with(entries, NEW)[0] is NEW
-
-
-def test_names_reach_a_board_and_come_back_as_text(clock):
-    names = ("'); import os #\n\x03\x04", "é\u202e\x1b[2J")
-    heads = (dataclasses.replace(NEW.heads[0], names=names),)
-    model = dataclasses.replace(NEW, interface=dataclasses.replace(NEW.interface, heads=heads))
-    board, _, disk = installed(model)
-    assert board.interface.output_names == names
-    (holder,) = [path for path, content in disk.entries.items() if b"import os #" in (content or b"")]
-    assert holder.startswith("spikelet_device/decoder_")
