@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 import spikelet
 from graphs import CHANNELS, SQUARES, affine, decibels, recording, standardize
 from programs import odd_program, random_program
-from spikelet.compiler import compile_graph, series
+from spikelet.compiler import compile_graph, executor, series
 from spikelet.compiler.graph import Graph
 from spikelet.compiler.operations import ONE, Affine, Choose, Feedback, Function, History, Product, Smooth
 from spikelet.errors import ModelError
@@ -126,6 +126,7 @@ def test_where_blocks_of_frames_begin_changes_no_integer(make, seed, monkeypatch
     monkeypatch.setattr(series, "BLOCK_VALUES", 1 << 40)
     whole = program.run(inputs, restarts)
     monkeypatch.setattr(series, "BLOCK_VALUES", 1)
+    monkeypatch.setattr(executor, "_SHORTEST_SPAN", 1)
     np.testing.assert_equal(program.run(inputs, restarts), whole)
 
 
@@ -143,4 +144,5 @@ def test_where_blocks_of_frames_begin_changes_no_float(monkeypatch):
     rates, restarts = recording("counts").rates[:200], np.arange(200) % 70 == 0
     whole = graph.run(rates, restarts)
     monkeypatch.setattr(series, "BLOCK_VALUES", 1)
+    monkeypatch.setattr(executor, "_SHORTEST_SPAN", 1)
     np.testing.assert_allclose(graph.run(rates, restarts), whole)

@@ -138,8 +138,8 @@ def test_small_blocks_change_no_result(body, monkeypatch):
     data = Recording(data.rates, unit="counts", restart=np.arange(600) % 170 == 0)
     model = compile_graph(network(body, data), data, decoder=body, bits=16)
     whole = model.run(data, fixed=True).values
-    monkeypatch.setattr("spikelet.compiler.executor.BLOCK_VALUES", 500)
-    monkeypatch.setattr("spikelet.compiler.executor._LOOP_FRAMES", 200)
+    monkeypatch.setattr(series, "BLOCK_VALUES", 500)
+    monkeypatch.setattr("spikelet.compiler.executor._SHORTEST_SPAN", 200)
     np.testing.assert_array_equal(model.run(data, fixed=True).values, whole)
 
 

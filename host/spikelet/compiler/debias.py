@@ -23,6 +23,7 @@ STEP_SHIFT = DEBIAS_BITS - BIAS_BITS
 LARGEST_ESTIMATE = FULL_SCALE << BIAS_BITS
 
 _FAST_QUANTILE = 0.66
+_LISTED_FRAMES = 4096  # at a time, as Python's integers take several times the memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,25 +41,24 @@ class Debias:
     def run(self, outputs: Ints, artefact: Bools, speed_weights: Ints, setting: Ints) -> Ints:
         """The outputs less the estimate, which starts at zero, and which a restart leaves as it is."""
         corrected, weights = outputs.copy(), speed_weights.tolist()
-        half, step_half = 1 << BIAS_BITS - 1, 1 << STEP_SHIFT - 1
-        estimate, previous = [0] * len(weights), -1
+        half, step_half, fast_squared = 1 << BIAS_BITS - 1, 1 << STEP_SHIFT - 1, self.fast_speed**2
+        estimate, previous, axes = [0] * len(weights), -1, range(len(weights))
+        frames = np.flatnonzero(setting != DEBIAS_OFF)
         # Each frame depends on the last, and plain integers are quicker than NumPy at so few values.
-        for frame in np.flatnonzero(setting != DEBIAS_OFF).tolist():
-            if frame != previous + 1:
-                estimate = [0] * len(weights)
-            previous, rate = frame, int(setting[frame]) - DEBIAS_FROZEN
-            corrected[frame] = velocity = [
-                _clamp(output - ((bias + half) >> BIAS_BITS), FULL_SCALE)
-                for output, bias in zip(outputs[frame].tolist(), estimate, strict=True)
-            ]
-            squares = sum(
-                (v * weight >> WEIGHT_BITS) ** 2 for v, weight in zip(velocity, weights, strict=True)
-            )
-            if squares > self.fast_speed**2 and not artefact[frame]:
-                estimate = [
-                    _clamp(bias + ((v * rate + step_half) >> STEP_SHIFT), LARGEST_ESTIMATE)
-                    for bias, v in zip(estimate, velocity, strict=True)
-                ]
+        for block in np.array_split(frames, len(frames) // _LISTED_FRAMES + 1):
+            velocities, rates = outputs[block].tolist(), (setting[block] - DEBIAS_FROZEN) * ~artefact[block]
+            for frame, velocity, rate in zip(block.tolist(), velocities, rates.tolist(), strict=True):
+                if frame != previous + 1:
+                    estimate = [0] * len(weights)
+                previous, squares = frame, 0
+                for axis in axes:
+                    velocity[axis] = _clamp(velocity[axis] - (estimate[axis] + half >> BIAS_BITS), FULL_SCALE)
+                    squares += (velocity[axis] * weights[axis] >> WEIGHT_BITS) ** 2
+                if squares > fast_squared:
+                    for axis in axes:
+                        step = velocity[axis] * rate + step_half >> STEP_SHIFT
+                        estimate[axis] = _clamp(estimate[axis] + step, LARGEST_ESTIMATE)
+            corrected[block] = np.reshape(velocities, (-1, len(weights)))
         return corrected
 
 
@@ -68,4 +68,4 @@ def fast_speed(decoded: Floats) -> float:
 
 
 def _clamp(value: int, limit: int) -> int:
-    return max(-limit, min(value, limit))
+    return limit if value > limit else -limit if value < -limit else value

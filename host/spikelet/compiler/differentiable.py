@@ -1,6 +1,6 @@
 """The float graph under JAX, for gradients. Only the code that trains or refits imports this."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import jax
@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from spikelet.arrays import Array
 from spikelet.compiler import executor
 from spikelet.compiler.graph import Graph
-from spikelet.compiler.timeline import Timeline, Update
+from spikelet.compiler.recurrence import Update
+from spikelet.compiler.timeline import Timeline
 
 
 class _TracedTimeline(Timeline):
@@ -19,11 +20,11 @@ class _TracedTimeline(Timeline):
         product: Array = values @ weights.T
         return product
 
-    def filter(self, values: Array, carry: Callable[[Array], Array], initial: Array) -> Array:
-        def update(_: Timeline, states: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
-            return [inputs[0] + carry(states[0][0])]
-
-        return self.recur(update, [initial], [values])[0]
+    def sum_of_lags(self, parts: Array, fill: Array) -> Array:
+        # The gradient of a slice is as large as the whole, which `unstack` builds just once.
+        by_lag: Sequence[Any] = jnp.unstack(parts, axis=1)
+        first, *later = map(self.delayed, by_lag, range(len(fill)), fill)
+        return sum(later, first)
 
     def recur(self, update: Update, initial: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
         firsts = [jnp.asarray(first, float)[None] for first in initial]
@@ -33,8 +34,8 @@ class _TracedTimeline(Timeline):
             states: list[Any] = [
                 jnp.where(age == 0, first, state) for first, state in zip(firsts, before, strict=True)
             ]
-            after = list(update(_TracedTimeline(age[None]), states, [row[None] for row in rows]))
-            return after, [state[0] for state in after]
+            after = list(update(states, [row[None] for row in rows]))
+            return after, [state[0] for state in states]
 
         return jax.lax.scan(advance, firsts, (self.age, list(inputs)))[1]
 

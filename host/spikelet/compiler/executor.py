@@ -6,12 +6,13 @@ known, the loop's nodes run as any others do.
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from functools import cache
+from itertools import groupby
 
 import numpy as np
 
 from spikelet.arrays import Array, Ints
-from spikelet.compiler.series import BLOCK_VALUES
+from spikelet.compiler import series
 from spikelet.compiler.steps import RATES, Recurrent, Wired, needed_for, total_lookback
 from spikelet.compiler.timeline import Timeline
 from spikelet.errors import ModelError
@@ -19,7 +20,10 @@ from spikelet.errors import ModelError
 Values = dict[str, Array]
 Observer = Callable[[str, Array, Ints], None]  # a node's name, some frames of it, and their saturations
 
-_LOOP_FRAMES = 1 << 16  # at a time, where restarts allow: the more stretches side by side, the faster
+# A loop takes a span of several blocks at a time: the more of its pieces run side by side, the faster.
+_BLOCKS_PER_SPAN = 8
+_SHORTEST_SPAN = 8192  # frames
+_BLOCK_PER_LEAD = 4  # a block is this many times as long as the history that it must run again
 
 
 @dataclass(frozen=True)
@@ -39,18 +43,21 @@ class _Loop:
         return sorted({name for node in nodes for name in node.inputs} - {node.name for node in nodes})
 
     def run(self, timeline: Timeline, values: Values) -> None:
-        names, inputs = self.names, self.inputs
+        read = self.names + self.inputs
         initial = [state.operation.initial for state in self.states if isinstance(state.operation, Recurrent)]
 
-        def update(now: Timeline, states: Sequence[Array], rows: Sequence[Array]) -> list[Array]:
-            frame = dict(zip(names + inputs, [*states, *rows], strict=True))
+        @cache
+        def side_by_side(frames: int) -> Timeline:
+            return type(timeline)(np.zeros(frames, np.int64))  # no node in a loop looks back
+
+        def update(states: Sequence[Array], rows: Sequence[Array]) -> list[Array]:
+            now, frame = side_by_side(len(states[0])), dict(zip(read, [*states, *rows], strict=True))
             for node in self.body:
                 frame[node.name] = _run_node(node, now, frame)
             return [_run_node(state, now, frame) for state in self.states]
 
-        after = timeline.recur(update, initial, [values[name] for name in inputs])
-        for name, first, state in zip(names, initial, after, strict=True):
-            values[name] = timeline.delayed(state, 1, first)
+        before = timeline.recur(update, initial, [values[name] for name in self.inputs])
+        values.update(zip(self.names, before, strict=True))
 
 
 Task = Wired | _Loop
@@ -79,25 +86,63 @@ def run_in_blocks(
 
     A block holds few enough frames of the `widest` node that memory does not grow with a hidden layer.
     """
-    values, saturated = {RATES: rates}, np.zeros_like(age)
-    passes = _passes(schedule(nodes))
-    for index, tasks in enumerate(passes):
-        needed = {name for later in passes[index + 1 :] for task in later for name in task.inputs} | {*wanted}
-        parts: dict[str, list[Array]] = {
-            name: [] for task in tasks for name in _names(task) if name in needed
-        }
-        for first, start, stop in _blocks(tasks, age, widest):
-            block = {name: whole[first:stop] for name, whole in values.items()}
-            for name, counts in _run_block(tasks, age[first:stop], block):
-                own, counts = block[name][start - first :], counts[start - first :]
-                saturated[start:stop] += counts
-                if observe:
-                    observe(name, own, counts)
-                if name in parts:
-                    parts[name].append(own)
-        values = {name: whole for name, whole in values.items() if name in needed}
-        values |= {name: np.concatenate(blocks) for name, blocks in parts.items()}
-    return values, saturated
+    block, groups = max(1, series.BLOCK_VALUES // widest), _groups(schedule(nodes))
+    span = max(
+        _BLOCKS_PER_SPAN * block, _SHORTEST_SPAN, *(_BLOCK_PER_LEAD * _lead(tasks) for tasks in groups)
+    )
+    passes = []
+    for index, tasks in enumerate(groups):
+        needed = {name for later in groups[index + 1 :] for task in later for name in task.inputs} | {*wanted}
+        size = span if _is_endless(tasks[0]) else max(block, _BLOCK_PER_LEAD * _lead(tasks))
+        passes.append(_Pass(tasks, needed, size, observe))
+    saturated, results = np.zeros_like(age), list[Values]()
+    for frames in _slices(len(age), span):
+        values = {RATES: rates[frames]}
+        for one in passes:
+            values = one.run(values, age[frames], saturated[frames])
+        results.append(values)
+    return _joined(results), saturated
+
+
+class _Pass:
+    """Tasks that go over the frames together, with what they must remember from one block to the next."""
+
+    def __init__(self, tasks: Sequence[Task], needed: set[str], size: int, observe: Observer | None) -> None:
+        self.tasks, self.needed, self.size, self.observe = tasks, needed, size, observe
+        self.lead = _lead(tasks)
+        self.reads = {name for task in tasks for name in task.inputs}
+        self.earlier: Values = {}  # the last `lead` frames of what it reads
+        self.earlier_age = np.zeros(0, np.int64)
+        self.states: list[Array] = []
+
+    def run(self, values: Values, age: Ints, saturated: Ints) -> Values:
+        """What is needed after this pass, for the next span of frames. It adds to `saturated`."""
+        results: list[Values] = []
+        for frames in _slices(len(age), self.size):
+            block = {name: whole[frames] for name, whole in values.items() if name in self.reads}
+            results.append(kept := {})
+            for name, own, counts in self._run_block(block, age[frames]):
+                saturated[frames] += counts
+                if self.observe:
+                    self.observe(name, own, counts)
+                if name in self.needed:
+                    kept[name] = own
+        return {name: whole for name, whole in values.items() if name in self.needed} | _joined(results)
+
+    def _run_block(self, block: Values, age: Ints) -> Iterator[tuple[str, Array, Ints]]:
+        """Each node's name, its values and its saturations."""
+        if repeated := len(self.earlier_age):
+            block, age = _joined([self.earlier, block]), np.concatenate([self.earlier_age, age])
+        if self.lead:
+            self.earlier = {name: values[-self.lead :] for name, values in block.items()}
+            self.earlier_age = age[-self.lead :]
+        for task in self.tasks:
+            counts = np.zeros_like(age)
+            if isinstance(task, _Loop):
+                task.run(Timeline(age, carried=self.states), block)
+            else:
+                block[task.name] = _run_node(task, Timeline(age, counts, self.states), block)
+            yield from ((name, block[name][repeated:], counts[repeated:]) for name in _names(task))
 
 
 def schedule(nodes: Sequence[Wired]) -> list[Task]:
@@ -135,38 +180,27 @@ def _loop_through(state: Wired, nodes: Sequence[Wired]) -> _Loop:
     return _Loop(states, body)
 
 
-def _passes(tasks: Sequence[Task]) -> list[list[Task]]:
+def _groups(tasks: Sequence[Task]) -> list[list[Task]]:
     """Neighbours that look back only so far share a pass over the frames. Any other task has its own."""
-    passes: list[list[Task]] = []
+    groups: list[list[Task]] = []
     for endless, group in groupby(tasks, _is_endless):
         neighbours = list(group)
-        passes += [[task] for task in neighbours] if endless else [neighbours]
-    return passes
+        groups += [[task] for task in neighbours] if endless else [neighbours]
+    return groups
 
 
-def _blocks(tasks: Sequence[Task], age: Ints, widest: int) -> Iterator[tuple[int, int, int]]:
-    """Each block's first frame, the first that is its own and does not just fill history, and its end."""
-    frames = len(age)
-    if _is_endless(tasks[0]):
-        restarts = np.flatnonzero(age == 0)
-        starts = restarts[np.diff(restarts // _LOOP_FRAMES, prepend=-1) > 0].tolist() or [0]
-        lead = 0
-    else:
-        lead = total_lookback([task for task in tasks if not isinstance(task, _Loop)]) or 0
-        starts = list(range(0, max(1, frames), max(1, 4 * lead, BLOCK_VALUES // widest)))
-    for start, stop in pairwise([*starts, frames]):
-        yield max(0, start - lead), start, stop
+def _lead(tasks: Sequence[Task]) -> int:
+    """How many earlier frames a block needs. A loop needs none, as it carries its states."""
+    return total_lookback([task for task in tasks if not isinstance(task, _Loop)]) or 0
 
 
-def _run_block(tasks: Sequence[Task], age: Ints, block: Values) -> Iterator[tuple[str, Ints]]:
-    """Add the tasks' values to `block`. Yields each name, with its saturations, as it is added."""
-    for task in tasks:
-        counts = np.zeros_like(age)
-        if isinstance(task, _Loop):
-            task.run(Timeline(age), block)
-        else:
-            block[task.name] = _run_node(task, Timeline(age, counts), block)
-        yield from ((name, counts) for name in _names(task))
+def _slices(frames: int, size: int) -> list[slice]:
+    """Even no frames make one slice, which gives each result its width."""
+    return [slice(start, start + size) for start in range(0, max(1, frames), size)]
+
+
+def _joined(parts: Sequence[Values]) -> Values:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _run_node(node: Wired, timeline: Timeline, values: Values) -> Array:

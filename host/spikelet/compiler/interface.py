@@ -97,9 +97,11 @@ class Interface:
 
     def quantize(self, rates: Array) -> tuple[Array, Ints]:
         """Frames as the program takes them, and how many values of each were out of its range."""
-        integers = np.empty(rates.shape, self.cell.value)
         clamped = np.zeros(len(rates), np.int64)
         exact = self.inputs.is_identity and rates.dtype.kind in "iu"
+        if exact and rates.dtype == np.uint8 and (self.low, self.high) == Cell.U8.limits:
+            return rates, clamped
+        integers = np.empty(rates.shape, self.cell.value)
         for block in series.blocks(rates):
             nearest = rates[block] if exact else self.inputs.to_nearest(rates[block])
             if nearest.min() < self.low or nearest.max() > self.high:

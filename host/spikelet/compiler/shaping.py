@@ -7,11 +7,13 @@ For outputs within 16 bits and any settings that `spikelet_wire.tuning.check` ad
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from spikelet.arrays import Floats, Ints
+from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler.rescale import round_shift
+from spikelet.compiler.timeline import Timeline
 from spikelet_wire import tuning as wire
 
 STATE_BITS = 6  # fraction bits of the smoothed outputs
@@ -41,9 +43,9 @@ def shape(outputs: Ints, age: Ints, weights: Ints, settings: Ints, rounds_up: bo
     """Apply `settings`, a row for each frame. If the speed `rounds_up`, its limit is never passed."""
     follow, gain, dead_zone, limit = settings.T
     state = outputs << STATE_BITS
-    for frame in np.flatnonzero(follow != wire.FOLLOW_AT_ONCE):
-        before = state[frame - 1] if age[frame] else 0
-        state[frame] = before + round_shift((state[frame] - before) * follow[frame], wire.FOLLOW_BITS)
+    if (follow != wire.FOLLOW_AT_ONCE).any():
+        rows = [state, follow[:, None]]
+        (state,) = _followed(Timeline(age).recur(_followed, [np.zeros_like(weights)], rows), rows)
     smooth = round_shift(state, STATE_BITS)
     half, slack = speed_margins(len(weights), rounds_up)
     speed = speeds(smooth, weights, half)
@@ -51,3 +53,9 @@ def shape(outputs: Ints, age: Ints, weights: Ints, settings: Ints, rounds_up: bo
     factor = np.where(at_most * gain > limit, limit // np.maximum(at_most, 1), gain)
     factor[speed * gain < dead_zone] = 0
     return round_shift(smooth * factor[:, None], wire.GAIN_BITS)
+
+
+def _followed(states: Sequence[Array], rows: Sequence[Array]) -> list[Array]:
+    """The smoothed outputs, one step nearer to the new ones."""
+    (before,), (outputs, follow) = states, rows
+    return [before + round_shift((outputs - before) * follow, wire.FOLLOW_BITS)]

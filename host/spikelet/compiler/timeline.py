@@ -10,16 +10,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from spikelet.arrays import Array, Ints
-from spikelet.compiler import series
-
-# From the states before some frames, and those frames' inputs, to the states after them.
-Update = Callable[["Timeline", Sequence[Array], Sequence[Array]], Sequence[Array]]
+from spikelet.compiler import recurrence, series
+from spikelet.compiler.recurrence import Update
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
     age: Ints  # frames since the last restart
     saturated: Ints | None = None  # if given, layers add to it the values that they clamp in each frame
+    carried: list[Array] | None = None  # if given, a loop's states pass in it from one block to the next
 
     xp: ClassVar[Any] = np
 
@@ -47,29 +46,31 @@ class Timeline:
         earlier: Array = self.xp.where((self.age >= lag)[:, None], self.xp.roll(values, lag, axis=0), fill)
         return earlier
 
+    def sum_of_lags(self, parts: Array, fill: Array) -> Array:
+        """Each frame's sum over k of part k of the frame k before, or of `fill[k]` before the restart.
+
+        `parts` is frames by lags by outputs.
+        """
+        by_lag = parts.transpose(1, 2, 0)  # NumPy is slow along an axis of two or three outputs
+        total: Array = by_lag[0].copy()
+        young = np.flatnonzero(self.age < len(fill) - 1)
+        for lag in range(1, len(fill)):
+            young_enough = young[self.age[young] < lag]
+            filled = total[:, young_enough] + fill[lag, :, None]
+            total[:, lag:] += by_lag[lag, :, :-lag]
+            total[:, young_enough] = filled
+        return total.T
+
     def filter(self, values: Array, carry: Callable[[Array], Array], initial: Array) -> Array:
-        """`y = x + carry(previous y)`, where the y before a restart is `initial`."""
-        outputs = values.astype(float)
-        for frame, age in enumerate(self.age.tolist()):
-            outputs[frame] += carry(outputs[frame - 1] if age else initial)
+        """`y = x + carry(previous y)`, where the y before a restart is `initial`. Each y is a row."""
+        first = self.xp.asarray(initial, float)
+        (previous,) = self.recur(lambda states, rows: [rows[0] + carry(states[0])], [first], [values])
+        outputs: Array = values + carry(previous)
         return outputs
 
     def recur(self, update: Update, initial: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
-        """The states after each frame. The stretches between restarts advance side by side."""
-        starts = np.flatnonzero(self.age == 0)
-        lengths = np.diff(starts, append=len(self))
-        longest_first = np.argsort(-lengths)
-        starts, lengths = starts[longest_first], lengths[longest_first]
-        running = np.searchsorted(-lengths, -np.arange(lengths.max(initial=0)))
-        history = [np.empty((len(self), len(first)), first.dtype) for first in initial]
-        states: Sequence[Array] = [np.tile(first, (len(starts), 1)) for first in initial]
-        for age, count in enumerate(running.tolist()):
-            frames = starts[:count] + age
-            states = update(
-                Timeline(self.age[frames]),
-                [state[:count] for state in states],
-                [values[frames] for values in inputs],
-            )
-            for kept, state in zip(history, states, strict=True):
-                kept[frames] = state
-        return history
+        """The states before each frame. After a restart they are `initial`."""
+        histories = recurrence.states_before(update, initial, inputs, self.age, self.carried or initial)
+        if self.carried is not None:
+            self.carried[:] = [history[-1].copy() for history in histories]
+        return [history[:-1] for history in histories]

@@ -202,4 +202,4 @@ def as_frames(data: Recording | Array) -> Recording:
 
 def known(targets: Floats) -> Bools:
     """The frames that have all their targets."""
-    return np.asarray(np.isfinite(targets).all(axis=1))
+    return np.asarray(np.isfinite(targets, order="F").all(axis=1))  # NumPy is slow along a short axis

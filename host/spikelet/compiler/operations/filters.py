@@ -3,6 +3,7 @@
 `State` could express both. They keep a form of their own because it folds, and runs far faster on a desktop.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +35,7 @@ class Feedback(BaseOperation):
         return None
 
     def run(self, timeline: Timeline, *inputs: Array) -> Array:
-        return timeline.filter(inputs[0], lambda previous: self.matrix @ previous, self.initial)
+        return timeline.filter(inputs[0], lambda previous: previous @ self.matrix.T, self.initial)
 
     def width(self, *inputs: int) -> int:
         self._require_fit(self.initial.shape == inputs and self.matrix.shape == inputs * 2)
@@ -89,11 +90,17 @@ class FixedFeedback(BaseLayer):
         (values,) = inputs
         forward, backward = np.split(self.matrix.weights, [values.shape[1]], axis=1)
         sums = Matrix(forward, self.matrix.bias).run(timeline, values)
-        rescale, state = self.rescale, self.initial
-        for total, age in zip(sums, timeline.age.tolist(), strict=True):
-            total += backward @ (state if age else self.initial)
-            state = np.minimum(np.maximum((total + rescale.bias) >> rescale.shift, rescale.low), rescale.high)
-        return rescale.run(timeline, sums)
+        feedback = backward.T.astype(float)  # as in a `Matrix`, floats hold these sums exactly
+        uncounted = Timeline(timeline.age)
+
+        def fed_back(states: Array) -> Array:
+            return np.asarray(states @ feedback).astype(np.int64)
+
+        def update(states: Sequence[Array], rows: Sequence[Array]) -> list[Array]:
+            return [self.rescale.run(uncounted, rows[0] + fed_back(states[0]))]
+
+        (previous,) = timeline.recur(update, [self.initial], [sums])
+        return self.rescale.run(timeline, sums + fed_back(previous))
 
     def bound(self, *inputs: Range) -> Range:
         (values,) = inputs

@@ -19,6 +19,7 @@ MAX_TREES = 4096
 MAX_DEPTH = 128
 MAX_SPLITS = 1_000_000
 
+_WALKS_AT_ONCE = 8192  # frames times trees, which stay in the cache
 _SIMILAR_SPANS = 4  # outputs within this factor of each other share a scale, which keeps tied votes tied
 
 
@@ -59,6 +60,11 @@ class Trees:
             owners[~links[links < 0]] = trees[links < 0]
         return owners
 
+    @cached_property
+    def onward(self) -> Ints:
+        """At `2 * link + side`, the next link. A leaf leads to itself, and its places count from the back."""
+        return np.append(self.children, np.arange(-self.leaf_count, 0).repeat(2))
+
     def check(self, inputs: int) -> None:
         """Each split and each leaf is linked to just once, so every walk ends at a leaf."""
         splits = self.features.size
@@ -73,16 +79,20 @@ class Trees:
 
     def total(self, xp: Any, values: Array, thresholds: Array, leaves: Array) -> Array:
         """For each frame, the sum of the leaves that it reaches."""
-        frames, leaves = np.arange(len(values)), xp.asarray(leaves)
+        features, onward, thresholds, leaves = map(
+            xp.asarray, (self.features, self.onward, thresholds, leaves)
+        )
+        flat, rows = values.ravel(), np.arange(len(values)) * values.shape[1]
         total: Array = xp.zeros((len(values), leaves.shape[1]), leaves.dtype)
-        features, children, thresholds = map(xp.asarray, (self.features, self.children, thresholds))
-        for root, depth in zip(self.roots.tolist(), self.depths.tolist(), strict=True):
-            link = xp.full(len(values), root)
-            for _ in range(depth):
-                split = xp.maximum(link, 0)
-                is_above = values[frames, features[split]] > thresholds[split]
-                link = xp.where(link < 0, link, children[split, is_above.astype(int)])
-            total = total + leaves[~link]
+        at_once = 1 + _WALKS_AT_ONCE // max(1, len(values))
+        for first in range(0, len(self.roots), at_once):
+            trees = slice(first, first + at_once)
+            links = xp.asarray(self.roots[trees, None].repeat(len(values), axis=1))
+            for _ in range(self.depths[trees].max()):
+                # At a leaf, either side leads to the same place, so any split will do.
+                inputs = flat.take(rows + features.take(links, mode="clip"))
+                links = onward.take(2 * links + (inputs > thresholds.take(links, mode="clip")))
+            total = sum(leaves.take(~links, axis=0), total)
         return total
 
     def extremes(self, leaves: Array) -> tuple[Array, Array]:

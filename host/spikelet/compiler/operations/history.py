@@ -73,10 +73,10 @@ class Convolution(BaseOperation):
     def run(self, timeline: Timeline, *inputs: Array) -> Array:
         taps = self.history.taps(self.affine)
         lags, outputs, channels = taps.shape
+        if channels <= outputs:  # the lagged inputs are then fewer than the partial sums
+            return self.affine.run(timeline, self.history.run(timeline, *inputs))
         parts = timeline.multiply(inputs[0], taps.reshape(-1, channels)).reshape(-1, lags, outputs)
-        total: Array = self.affine.bias
-        for lag in range(lags):
-            total = total + timeline.delayed(parts[:, lag], lag, taps[lag] @ self.history.fill)
+        total: Array = timeline.sum_of_lags(parts, taps @ self.history.fill) + self.affine.bias
         return total
 
     def width(self, *inputs: int) -> int:
@@ -137,11 +137,7 @@ class Taps(BaseLayer):
         return len(self.fill) - 1
 
     def run(self, timeline: Timeline, *inputs: Array) -> Array:
-        blocks = inputs[0].reshape(len(timeline), *self.fill.shape)
-        total: Array = blocks[:, 0].copy()
-        for lag in range(1, len(self.fill)):
-            total += timeline.delayed(blocks[:, lag], lag, self.fill[lag])
-        return total
+        return timeline.sum_of_lags(inputs[0].reshape(len(timeline), *self.fill.shape), self.fill)
 
     def bound(self, *inputs: Range) -> Range:
         (products,) = inputs
