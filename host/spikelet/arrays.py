@@ -1,4 +1,4 @@
-"""Names for the array types in signatures, and a walk over an array. Time runs down the first axis."""
+"""Names for the array types in signatures, and quick ways through an array. Time runs down the first axis."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +10,13 @@ Array = NDArray[Any]
 Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+
+_NARROW = 8  # columns
+
+
+def by_column(values: Array) -> Array:
+    """The same values, laid out for sums down the columns. NumPy is ten times slower over short rows."""
+    return np.asfortranarray(values) if values.shape[1] <= _NARROW else values
 
 
 def blocks(values: Array) -> Iterator[Array]:

@@ -3,12 +3,14 @@ import pytest
 from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 from scipy.special import expit
+from sklearn.covariance import ledoit_wolf
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import PolynomialFeatures
 
 from populations import lagged, reaching
+from spikelet.compiler import series
 from spikelet.decoders import (
     MLP,
     OLE,
@@ -22,6 +24,8 @@ from spikelet.decoders import (
     fit_tuning,
     ridge,
 )
+from spikelet.decoders.covariance import noise_covariance
+from spikelet.decoders.ridge import Design
 from spikelet.errors import ModelError
 from spikelet.training import compile
 
@@ -233,4 +237,29 @@ def test_the_mlp_does_as_well_as_scikit_learns_on_new_data():
     assert (
         ours.score(new.rates, new.targets)
         > r2_score(new.targets, theirs.predict(lagged(new.rates, 5))) - 0.01
+    )
+
+
+@pytest.mark.parametrize("history", [1, 2, 7])
+@pytest.mark.parametrize(("restarts_a_frame", "known_share"), [(0, 1), (0.2, 1), (0.05, 0.6), (1, 0.5)])
+def test_ridge_moments_are_those_of_the_whole_lagged_matrix(
+    history, restarts_a_frame, known_share, monkeypatch
+):
+    monkeypatch.setattr("spikelet.decoders.spread._BLOCK_VALUES", 100)
+    rng = np.random.default_rng(0)
+    rates, targets = rng.poisson(2, (300, 3)), rng.normal(size=(300, 2))
+    age = series.ages(300, rng.random(300) < restarts_a_frame)
+    frames = np.flatnonzero(rng.random(300) < known_share)[3:]
+    design = Design(rates, age, history)
+    scaled = design.spread.scaled(rates)
+    lags = [np.roll(scaled, lag, axis=0) * (age >= lag)[:, None] for lag in range(history)]
+    whole = np.column_stack([*lags, np.ones(300), targets])[frames]
+    np.testing.assert_allclose(design.moments(targets, frames), whole.T @ whole, atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(500, 12), (8, 30), (50, 1), (3, 2)])
+def test_the_noise_covariance_is_ledoit_and_wolfs(shape):
+    residuals = np.random.default_rng(0).normal(size=shape).cumsum(axis=1)
+    np.testing.assert_allclose(
+        noise_covariance(np.array_split(residuals, 3)), ledoit_wolf(residuals, assume_centered=True)[0]
     )

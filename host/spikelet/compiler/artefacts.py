@@ -59,8 +59,9 @@ class Guard:
             sizes = magnitudes(frames[block])
             totals = sizes.sum(axis=1, dtype=np.int32)
             artefact[block] = (totals < self.least_total) | (totals > self.greatest_total)
-            if sizes.max() > self.ceilings.min():
-                artefact[block] |= (sizes > self.ceilings).any(axis=1)
+            passed = np.flatnonzero(sizes.max(axis=0) > self.ceilings)
+            if passed.size:
+                artefact[block] |= (sizes[:, passed] > self.ceilings[passed]).any(axis=1)
         if artefact.any():
             frames = np.where(artefact[:, None], self.stand_in.astype(frames.dtype), frames)
         return frames, artefact
@@ -87,8 +88,11 @@ class Activity:
     @classmethod
     def of(cls, rates: Array, read: Bools, unit: Unit | None) -> "Activity":
         """Leaves out the rare artefacts in calibration itself, which would blind the guard to their like."""
-        spike = {"counts": 1.0, "hz": float(rates.min(where=rates > 0, initial=rates.max())), None: 0.0}[unit]
-        middle = 0.0 if unit else np.median(_sample(rates), axis=0)
+        spike = 1.0 if unit else 0.0
+        if unit == "hz":
+            spike = float(rates.min(where=rates > 0, initial=rates.max()))
+        zero = 0 if rates.dtype == np.uint8 else 0.0  # bytes are many times quicker than floats
+        middle = zero if unit else np.median(_sample(rates), axis=0)
         sizes = (np.abs(rates[block] - middle) * read for block in series.blocks(rates))
         peaks_and_totals = np.hstack([[size.max(axis=1), size.sum(axis=1)] for size in sizes])
         usual = np.quantile(peaks_and_totals, 0.999, axis=1, method="higher", keepdims=True)
@@ -116,7 +120,10 @@ class Activity:
     def guard(self, scaling: Scaling, inputs: Range) -> Guard:
         totals, peaks = np.zeros((2, len(self.rates)))
         for block in series.blocks(self.rates):
-            sizes = magnitudes(scaling.to_nearest(self.rates[block]).astype(np.int64)) * self.read
+            integers = self.rates[block]
+            if not (scaling.is_identity and integers.dtype == np.uint8):
+                integers = scaling.to_nearest(integers).astype(np.int64)
+            sizes = magnitudes(integers) * self.read
             totals[block], peaks[block] = sizes.sum(axis=1), sizes.max(axis=1)
         # A value that was clamped to its cell must be past its ceiling.
         ceilings = np.clip(
@@ -128,9 +135,10 @@ class Activity:
         room = self.widening * (totals.max() - mean) + chance
         greatest = max(totals.max() + room, _MIN_TOTAL_HEADROOM * mean)
         least = min(totals.min() - room, mean / _OUTLIER) if self.unit else 0  # only rates can fall silent
-        typical = scaling.to_nearest(self.rates.mean(axis=0))
+        means = self.rates.mean(axis=0)
+        typical = scaling.to_nearest(means)
         if scaling.is_identity:  # rounding each mean count by itself would lose all those under a half
-            typical = np.diff(np.rint(np.cumsum(self.rates.mean(axis=0))), prepend=0)
+            typical = np.diff(np.rint(np.cumsum(means)), prepend=0)
         return Guard(
             ceilings.astype(np.int64),
             int(max(least, 0)),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spikelet.arrays import Array, Floats
+from spikelet.arrays import Array, Floats, by_column
 from spikelet.compiler.bounds import Cell
 from spikelet.errors import ModelError
 
@@ -47,6 +47,7 @@ class Tally:
         self._frames = self._nonzero = 0
 
     def add(self, values: Array) -> None:
+        values = by_column(values)
         self._least.append(values.min(axis=0))
         self._greatest.append(values.max(axis=0))
         self._totals.append(values.sum(axis=0, dtype=float))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikelet.arrays import Array, Bools, Floats, Ints
+from spikelet.arrays import Array, Bools, Floats, Ints, by_column
 from spikelet.compiler.bounds import Cell, require, require_table
 from spikelet.compiler.calibration import widening
 from spikelet.compiler.heads import ContinuousHead
@@ -47,7 +47,7 @@ class Limits:
         """From calibration's targets or, without them, from what the decoder made of its frames."""
 
         def peaks(values: Array) -> Floats:
-            moved = values - origin
+            moved = by_column(values) - origin
             return np.append(np.abs(moved).max(axis=0), np.linalg.norm(moved, axis=1).max())
 
         trained = decoded if targets is None else targets
@@ -87,7 +87,7 @@ class Envelope:
 
     def run(self, outputs: Ints, artefact: Bools, age: Ints, speed_weights: Ints) -> tuple[Ints, Ints]:
         """The outputs, and how many limits each frame's reached."""
-        outputs = np.asfortranarray(outputs)  # NumPy is slow along an axis of two or three
+        outputs = by_column(outputs)
         limited = np.clip(outputs, -self.limits, self.limits)
         speed = speeds(limited, speed_weights)
         too_fast = speed > self.speed_limit
@@ -101,10 +101,15 @@ class Envelope:
 
     def run_in_float(self, outputs: Floats, artefact: Bools, age: Ints, head: ContinuousHead) -> Floats:
         limits = self.in_units_of(head)
-        moved = np.asfortranarray(outputs) - limits.origin
+        outputs = by_column(outputs)
+        moved = outputs - limits.origin
         limited = np.clip(moved, -limits.each, limits.each)
         speed = np.sqrt(np.einsum("fo,fo->f", limited, limited))
-        limited[speed > limits.speed] *= limits.speed / speed[speed > limits.speed, None]
+        too_fast = np.flatnonzero(speed > limits.speed)
+        limited[too_fast] *= limits.speed / speed[too_fast, None]
         for frame in np.flatnonzero(artefact):
             limited[frame] = limited[frame - 1] * self.keep / _HOLD if age[frame] else 0
-        return np.where(limited == moved, outputs, limited + limits.origin)
+        unchanged = limited == moved
+        limited += limits.origin
+        np.copyto(limited, outputs, where=unchanged)
+        return np.asarray(limited)

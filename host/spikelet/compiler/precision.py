@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikelet.arrays import Array, Floats
+from spikelet.arrays import Array, Floats, by_column
 from spikelet.compiler.operations import NO_CLASS
 from spikelet.recordings.recording import known
 
@@ -72,25 +72,24 @@ def of_classes(reference: Floats, fixed: Floats) -> Precision:
 
 
 def of_values(reference: Floats, fixed: Floats, targets: Array | None = None) -> Precision:
+    reference, fixed = by_column(reference), by_column(fixed)
     least_signal: Floats | float = 0.0
-    if targets is not None and targets.shape == reference.shape and known(targets).any():
-        least_signal = _LEAST_SIGNAL * targets[known(targets)].var(axis=0, dtype=float)
+    r2_change = None
+    if targets is not None and targets.shape == reference.shape and (usable := known(targets)).any():
+        judged = [by_column(values.compress(usable, axis=0)) for values in (reference, fixed, targets)]
+        least_signal, r2_change = _LEAST_SIGNAL * judged[-1].var(axis=0, dtype=float), _r2_change(*judged)
     return Precision(
         float(error_db(reference, fixed, least_signal).min()),
         float(np.abs(fixed - reference).max()),
-        _r2_change(reference, fixed, targets),
+        r2_change,
     )
 
 
-def _r2_change(reference: Floats, fixed: Floats, targets: Array | None) -> float | None:
-    if targets is None or targets.shape != reference.shape:
+def _r2_change(reference: Floats, fixed: Floats, targets: Array) -> float | None:
+    if not (varies := np.ptp(targets, axis=0) > 0).any():  # R² leaves out the others
         return None
-    usable = known(targets)
-    if usable.sum() < 2 or not (varies := np.ptp(targets[usable], axis=0) > 0).any():
-        return None
-    reference, fixed, targets = reference[:, varies], fixed[:, varies], targets[:, varies]  # as R² does
-    spread = targets[usable].var(axis=0)
-    growth = ((fixed - targets) ** 2 - (reference - targets) ** 2)[usable].mean(axis=0)
+    squares = (reference - targets) ** 2
+    growth = ((fixed - targets) ** 2 - squares).mean(axis=0)
     # Where the float model is worse than the mean, its own error is the yardstick.
-    yardstick = np.maximum(spread, ((reference - targets) ** 2)[usable].mean(axis=0))
-    return float(-np.mean(growth / yardstick))
+    yardstick = np.maximum(targets.var(axis=0), squares.mean(axis=0))
+    return float(-np.mean(growth[varies] / yardstick[varies]))

@@ -31,6 +31,8 @@ class Timeline:
 
     def clamp(self, values: Array, low: int, high: int, counted: tuple[bool, bool] = (True, True)) -> Array:
         if self.saturated is not None:
+            if values.size and low <= values.min() and values.max() <= high:
+                return values
             for count, outside in zip(counted, (values < low, values > high), strict=True):
                 if count and outside.any():
                     self.saturated[:] += outside.sum(axis=1)

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from sklearn import config_context
-from sklearn.covariance import ledoit_wolf, shrunk_covariance
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
@@ -15,7 +14,8 @@ from spikelet.compiler.graph import Graph
 from spikelet.compiler.operations import Affine, Function, Operation
 from spikelet.decoders.base import HistoryBins, affine
 from spikelet.decoders.classifier import Classifier, Reject, class_means, inner_folds
-from spikelet.decoders.spread import Spread
+from spikelet.decoders.covariance import noise_covariance
+from spikelet.decoders.spread import Spread, blocks
 from spikelet.errors import ModelError
 
 _COSTS = (0.01, 0.1, 1.0)
@@ -54,19 +54,15 @@ class LDA(LinearClassifier):
         if not 0 <= (self.shrinkage or 0) <= 1:
             raise ModelError(f"shrinkage must be from 0 to 1, not {self.shrinkage}.")
         spread = Spread.of(rates)
-        scaled = spread.scaled(rates)
-        means = class_means(scaled, codes)
-        residuals = scaled - means[codes]
-        if self.shrinkage is None:
-            covariance = ledoit_wolf(residuals, assume_centered=True)[0]
-        else:
-            covariance = shrunk_covariance(residuals.T @ residuals / len(rates), self.shrinkage)
+        means = spread.scaled(class_means(rates, codes))
+        residuals = (spread.scaled(rates[part]) - means[codes[part]] for part in blocks(*rates.shape))
+        covariance = noise_covariance(residuals, self.shrinkage)
         weights = np.linalg.solve(covariance + _JITTER * np.eye(len(covariance)), means.T).T
         log_prior = np.log(np.bincount(codes) / len(codes))
         bias = log_prior - 0.5 * (weights * means).sum(axis=1)
         if len(weights) == 2:
             weights, bias = np.diff(weights, axis=0), np.diff(bias)
-        self.coef_, self.intercept_ = spread.in_raw_units(weights, bias)
+        self.coef_, self.intercept_ = spread.in_raw_units(np.asarray(weights, float), bias)
 
 
 class SVM(LinearClassifier):

@@ -5,18 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.covariance import ledoit_wolf
 
 from spikelet.arrays import Array, Bools, Floats
 from spikelet.compiler import series
 from spikelet.compiler.operations import Feedback, Operation
 from spikelet.decoders.base import Regressor, affine
-from spikelet.decoders.spread import Spread
+from spikelet.decoders.covariance import noise_covariance
+from spikelet.decoders.spread import Spread, blocks
 from spikelet.errors import DataError, ModelError
 from spikelet.recordings.recording import known
 
 _MOST_DOUBLINGS = 30
 _LEAST_NOISE = 1e-9  # of a channel's own variance
+_LEAST_SINGULAR = 1e-6  # of the largest singular value of the states; less is a duplicate column
 _SETTLED = 1e-9  # the gain's relative change
 _JITTER = 1e-6  # on unit variances: keeps duplicate channels and noise-free states solvable
 
@@ -88,12 +89,13 @@ class Kalman(Regressor):
                 f"{len(follows)} frames follow another. Use ole for separate cases."
             )
         # Shrinkage and jitter treat all values alike, so the regressions are on scaled ones.
-        spread, channels = Spread.of(states[usable]), Spread.of(rates[usable])
+        rates = rates if usable.all() else rates[usable]
+        spread, channels = Spread.of(states[usable]), Spread.of(rates)
         states = (states - spread.mean) / spread.deviation
-        transition, steps = _regress(states[follows - 1], states[follows])
-        observation, residuals = _regress(states[usable], channels.scaled(rates[usable]))
+        transition = (np.linalg.pinv(states[follows - 1], _LEAST_SINGULAR) @ states[follows]).T
+        steps = states[follows] - states[follows - 1] @ transition.T
         step_covariance = steps.T @ steps / len(steps) + _JITTER * np.eye(states.shape[1])
-        noise = ledoit_wolf(residuals, assume_centered=True)[0] + _JITTER * np.eye(rates.shape[1])
+        observation, noise = _observation(states[usable], rates, channels)
 
         state_scale, channel_scale = spread.deviation, channels.soft_scale
         self.state_mean_, self.initial_state_ = spread.mean, spread.mean.copy()
@@ -196,7 +198,9 @@ def _require_covariance(name: str, matrix: Floats) -> None:
         raise ModelError(f"The {name} covariance must be symmetric, with no negative variance.")
 
 
-def _regress(causes: Floats, effects: Floats) -> tuple[Floats, Floats]:
-    """The least-squares matrix, and its residuals."""
-    matrix: Array = np.linalg.lstsq(causes, effects, rcond=1e-6)[0].T
-    return matrix, effects - causes @ matrix.T
+def _observation(states: Floats, rates: Array, channels: Spread) -> tuple[Floats, Floats]:
+    """The least-squares matrix from the states to the scaled rates, and the covariance of what it leaves."""
+    inverse, parts = np.linalg.pinv(states, _LEAST_SINGULAR), blocks(*rates.shape)
+    matrix = np.sum([inverse[:, part] @ channels.scaled(rates[part]) for part in parts], axis=0)
+    noise = noise_covariance(channels.scaled(rates[part]) - states[part] @ matrix for part in parts)
+    return matrix.T, noise + _JITTER * np.eye(len(noise))

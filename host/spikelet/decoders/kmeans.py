@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn import cluster
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import silhouette_score
 
@@ -82,6 +83,10 @@ class KMeans(Classifier):
         count = (
             _fewest_as_good(self.k_scores_, len(codes), classes) if self.clusters is None else self.clusters
         )
+        self._place_centroids(points, codes, count)
+
+    def _place_centroids(self, points: Floats, codes: Ints, count: int) -> None:
+        classes = len(self.classes_)
         whole_number(f"With {classes} classes, clusters", count, classes, MAX_CLASSES)
         fitted = self._cluster(points, self._initial_centroids(points, codes, min(count, len(points))))
         self.cluster_centers_ = fitted.cluster_centers_
@@ -99,11 +104,7 @@ class KMeans(Classifier):
         return np.array(self.cluster_classes_)
 
     def _without_search(self) -> Self:
-        return self._with_clusters(len(self.cluster_centers_))
-
-    def _with_clusters(self, clusters: int) -> Self:
-        copy: Self = super()._without_search().set_params(clusters=clusters)
-        copy.classes_ = self.classes_
+        copy: Self = super()._without_search().set_params(clusters=len(self.cluster_centers_))
         return copy
 
     def _project(self, rates: Array, usual: Components) -> Floats:
@@ -138,18 +139,19 @@ class KMeans(Classifier):
         )
 
     def _accuracies(self, rates: Array, codes: Ints) -> dict[int, float]:
-        classes, folds = len(self.classes_), inner_folds(codes)
-        scores = {}
+        classes = len(self.classes_)
         most = min(_MOST_PER_CLASS * classes, len(codes) // 2, MAX_CLASSES)
-        for count in range(classes, most + 1, classes):
-            right = []
-            for held in folds:
-                inner = self._with_clusters(count)
-                inner._fit(rates[~held], codes[~held])
-                nearest = Graph(*inner._scores()).run(rates[held]).argmax(axis=1)
-                right.append(inner.cluster_classes_[nearest] == codes[held])
-            scores[count] = float(np.concatenate(right).mean())
-        return scores
+        right: dict[int, list[Bools]] = {count: [] for count in range(classes, most + 1, classes)}
+        for held in inner_folds(codes) if right else ():
+            inner = clone(self)
+            inner.classes_ = self.classes_
+            points = inner._project(rates[~held], _VARIANCE_KEPT)
+            held_points = inner.projection_.transform(rates[held]) if inner.projection_ else rates[held]
+            for count, hits in right.items():
+                inner._place_centroids(points, codes[~held], count)
+                nearest = Graph(nearness(inner.cluster_centers_)).run(held_points).argmax(axis=1)
+                hits.append(inner.cluster_classes_[nearest] == codes[held])
+        return {count: float(np.concatenate(hits).mean()) for count, hits in right.items()}
 
     def _silhouettes(self, points: Floats) -> dict[int, float]:
         shuffled = np.random.default_rng(self.seed).permutation(points)[: 2 * _MOST_SILHOUETTES]

@@ -43,9 +43,10 @@ class Gaussian(Classifier):
 
     def _fit(self, rates: Array, codes: Ints) -> None:
         sizes = np.bincount(codes)[:, None]
-        self.theta_ = class_means(rates, codes)
-        squares = (rates - self.theta_[codes]) ** 2
-        mixed = sizes * class_means(squares, codes) + _POOLED_FRAMES * squares.mean(axis=0)
+        classes = [Spread.of(rates[codes == code]) for code in range(len(sizes))]
+        self.theta_ = np.array([one.mean for one in classes])
+        squares = sizes * np.array([one.variance for one in classes])
+        mixed = squares + _POOLED_FRAMES * squares.sum(axis=0) / len(codes)
         self.var_ = mixed / (sizes + _POOLED_FRAMES) + _VARIANCE_FLOOR * Spread.of(rates).soft_scale ** 2
 
     def _scores(self) -> list[Operation]:

@@ -42,11 +42,56 @@ class Design:
         self.spread = Spread.of(rates)
         self.width = history * rates.shape[1] + 1
 
-    def rows(self, frames: Ints) -> Floats:
-        lags = np.arange(self.history)
-        lagged = self.spread.scaled(self.rates[np.maximum(frames[:, None] - lags, 0)])
-        lagged[self.age[frames, None] < lags] = 0
-        return np.column_stack([lagged.reshape(len(frames), -1), np.ones(len(frames))])
+    def moments(self, targets: Floats, frames: Ints) -> Floats:
+        """The sums of products, over `frames`, of the design's columns and then the targets'.
+
+        Two lags have the same sums as the two before them, but for frames at the edges of stretches. So only
+        products with the newest bin are worked out in full.
+        """
+        channels, lagged = self.rates.shape[1], self.width - 1
+        moments = np.zeros((self.width + targets.shape[1],) * 2)
+        unlagged = np.r_[:channels, lagged : len(moments)]
+        moments[unlagged] = self._unlagged_moments(targets, frames)
+        moments[:, unlagged] = moments[unlagged].T
+        edges = self._edge_moments(frames)
+        for older in range(channels, lagged, channels):
+            newer = slice(older - channels, older)
+            moments[older : older + channels, channels:lagged] = moments[newer, : len(edges)] + edges[newer]
+        return moments
+
+    def _unlagged_moments(self, targets: Floats, frames: Ints) -> Floats:
+        """The rows of `moments` for the newest bin, the 1 and the targets."""
+        channels, lead = self.rates.shape[1], self.history - 1
+        wanted = np.zeros(len(self.rates), bool)
+        wanted[frames] = True
+        own = np.zeros((channels + 1 + targets.shape[1],) * 2)
+        earlier = np.zeros((lead, len(own), channels))
+        for block in blocks(frames[-1] + 1 - frames[0], channels):
+            start, stop = frames[0] + block.start, frames[0] + block.stop
+            scaled = self.spread.scaled(self.rates[np.arange(start - lead, stop).clip(min=0)])
+            now = np.column_stack([scaled[lead:], np.ones(stop - start), targets[start:stop]])
+            now[~wanted[start:stop]] = 0
+            own += now.T @ now
+            for lag in range(1, self.history):
+                now[self.age[start:stop] == lag - 1] = 0
+                earlier[lag - 1] += now.T @ scaled[lead - lag : -lag]
+        return np.hstack([own[:, :channels], *earlier, own[:, channels:]])
+
+    def _edge_moments(self, frames: Ints) -> Floats:
+        """What the sums of products of lags gain when both lags are one longer."""
+        lags = np.arange(self.history - 1)
+        change = np.zeros((len(lags) * self.rates.shape[1],) * 2)
+        signs = np.zeros(len(self.rates), np.int8)
+        signs[frames[self.age[frames] > 0] - 1] += 1
+        signs[frames] -= 1
+        for sign in (1, -1) if len(lags) else ():
+            edges = np.flatnonzero(signs == sign)[:, None]
+            for block in blocks(len(edges), len(change)):
+                rows = self.spread.scaled(self.rates[np.maximum(edges[block] - lags, 0)])
+                rows[self.age[edges[block]] < lags] = 0
+                rows = rows.reshape(len(rows), -1)
+                change += sign * (rows.T @ rows)
+        return change
 
     def times(self, weights: Floats) -> Floats:
         """The whole design times `weights`, which are inputs by outputs."""
@@ -149,13 +194,7 @@ class _Factored:
 
     def __init__(self, design: Design, targets: Floats, parts: Sequence[Ints]) -> None:
         self.design = design
-        self.moments = []
-        for frames in parts:
-            moments = np.zeros((design.width + targets.shape[1],) * 2)
-            for block in blocks(len(frames), design.width):
-                rows = np.hstack([design.rows(frames[block]), targets[frames[block]]])
-                moments += rows.T @ rows
-            self.moments.append(moments)
+        self.moments = [design.moments(targets, frames) for frames in parts]
         self.total = sum(self.moments[1:], self.moments[0])
 
     def solve(self, penalty: float, without: Floats | float = 0.0) -> Floats:

@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils import gen_batches
 
-from spikelet.arrays import Array, Floats
+from spikelet.arrays import Array, Floats, by_column
 
 _BLOCK_VALUES = 1 << 21
 
 
 def blocks(frames: int, width: int) -> list[slice]:
     """Slices of frames that are small enough to hold as floats."""
-    return list(gen_batches(frames, max(1, _BLOCK_VALUES // width)))
+    size = max(1, _BLOCK_VALUES // width)
+    return [slice(start, min(start + size, frames)) for start in range(0, frames, size)]
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,10 @@ class Spread:
 
     @classmethod
     def of(cls, values: Array) -> "Spread":
+        values = by_column(values)
         mean = values.mean(axis=0, dtype=float)
-        squares = sum(((values[part] - mean) ** 2).sum(axis=0) for part in blocks(*values.shape))
+        centred = (_less(values[part], mean) for part in blocks(*values.shape))
+        squares = sum(np.einsum("fc,fc->c", block, block) for block in centred)
         constant = values.min(axis=0) == values.max(axis=0)
         return cls(mean, np.where(constant, 0.0, squares / len(values)))
 
@@ -47,10 +49,18 @@ class Spread:
         return Spread(np.tile(self.mean, lags), np.tile(self.variance, lags))
 
     def scaled(self, values: Array) -> Floats:
-        scaled: Floats = (values - self.mean) * self.soft_gain
+        scaled = _less(values, self.mean)
+        scaled *= self.soft_gain
         return scaled
 
     def in_raw_units(self, weights: Floats, bias: Floats) -> tuple[Floats, Floats]:
         """The weights and bias on raw values that equal the given map of scaled ones."""
         weights = weights * self.soft_gain
         return weights, bias - weights @ self.mean
+
+
+def _less(values: Array, mean: Floats) -> Floats:
+    """Converting first, and then subtracting in place, is quicker than NumPy's doing both at once."""
+    centred = values.astype(float)
+    centred -= mean
+    return centred

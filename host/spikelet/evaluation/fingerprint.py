@@ -65,7 +65,8 @@ def _runs(frames: Array, span: int) -> Array:
     hashes = np.zeros(count, np.uint64)
     for offset in range(span):
         hashes = _mixed(hashes + frames[offset : offset + count])
-    return np.unique((hashes >> np.uint64(32)).astype(np.uint32))
+    # Asked for counts, NumPy sorts, which is many times quicker than the hash table that it would use.
+    return np.unique_counts((hashes >> np.uint64(32)).astype(np.uint32)).values
 
 
 def _mixed(words: Array) -> Array:

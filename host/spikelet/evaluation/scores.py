@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spikelet.arrays import Array, Floats
+from spikelet.arrays import Array, Floats, by_column
 from spikelet.compiler.findings import HeldOut
 from spikelet.recordings.recording import known
 
@@ -14,7 +14,7 @@ _FEWEST_MISTAKES = 5  # any decoder makes fewer now and then
 def r2_by_output(targets: Floats, outputs: Floats) -> Floats:
     """The share of each target's variance that is explained; NaN for a target that never varies."""
     usable = known(targets)
-    targets, outputs = targets[usable], outputs[usable]
+    targets, outputs = (by_column(values.compress(usable, axis=0)) for values in (targets, outputs))
     if not len(targets):
         return np.full(targets.shape[1], np.nan)
     variance = np.where(np.ptp(targets, axis=0) > 0, targets.var(axis=0), np.nan)

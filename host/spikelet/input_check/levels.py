@@ -134,15 +134,22 @@ def _ratios(stretches: Floats, means: Floats) -> Floats:
 
 def _are_settled(stretches: Floats) -> bool:
     """Whether every stretch has the levels of all the others."""
-    whole = stretches.sum(axis=0)
-    return all(_agreement(stretch, whole - stretch) >= _SETTLED_AGREEMENT for stretch in stretches)
+    others = stretches.sum(axis=0) - stretches
+    doubtful = np.flatnonzero(_correlations(stretches, others) < _SETTLED_AGREEMENT)
+    return all(_agreement(stretches[one], others[one]) >= _SETTLED_AGREEMENT for one in doubtful)
 
 
 def _agreement(now: Floats, then: Floats) -> float:
     """The better of two correlations: a runaway channel spoils Pearson's, and added noise Spearman's."""
-    if not (np.ptp(now) and np.ptp(then)):
-        return 0.0
-    return float(max(np.corrcoef(now, then)[0, 1], np.corrcoef(_ranks(now), _ranks(then))[0, 1]))
+    return float(_correlations(np.array([now, _ranks(now)]), np.array([then, _ranks(then)])).max())
+
+
+def _correlations(now: Floats, then: Floats) -> Floats:
+    """Pearson's, of each row with its fellow; 0 where either is constant."""
+    vary = (np.ptp(now, axis=1) > 0) & (np.ptp(then, axis=1) > 0)
+    now, then = (rows - rows.mean(axis=1, keepdims=True) for rows in (now, then))
+    sizes = np.linalg.norm(now, axis=1) * np.linalg.norm(then, axis=1)
+    return np.asarray(np.vecdot(now, then) / np.where(vary, sizes, np.inf))
 
 
 def _ranks(values: Floats) -> Array:

@@ -1,6 +1,7 @@
 """Naming channels, and finding those that carry nothing of their own."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -11,6 +12,8 @@ from spikelet.recordings import FrameFormat
 from spikelet.user_text import listing
 
 Channels = str | Iterable[int | str]
+
+_SAMPLED_FRAMES = 1000
 
 
 def pick_channels(wanted: Channels, format: FrameFormat) -> list[int]:
@@ -42,10 +45,13 @@ def constant_channels(rates: Array) -> list[int]:
 
 def duplicate_channels(rates: Array) -> list[int]:
     """Channels that repeat an earlier one. Those with a few stray spikes can match by chance."""
+    samples = [channel.tobytes() for channel in rates[:: len(rates) // _SAMPLED_FRAMES + 1].T]
+    counts = Counter(samples)
+    suspects = [index for index, sample in enumerate(samples) if counts[sample] > 1]  # whole columns are slow
     first: dict[int, int] = {}
     return [
         index
-        for index, channel in enumerate(rates.T)
-        if np.count_nonzero(channel != channel[0]) > 5
-        and first.setdefault(hash(channel.tobytes()), index) != index
+        for index in suspects
+        if np.count_nonzero(rates[:, index] != rates[0, index]) > 5
+        and first.setdefault(hash(rates[:, index].tobytes()), index) != index
     ]

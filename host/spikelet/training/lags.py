@@ -9,7 +9,6 @@ from spikelet.arrays import Array, Bools, Floats
 from spikelet.compiler import series
 from spikelet.decoders import OLE, Kalman, Lagged, PopulationVector
 from spikelet.decoders.base import fit_given
-from spikelet.decoders.ridge import advanced
 from spikelet.decoders.spread import Spread, blocks
 from spikelet.errors import SpikeletError
 from spikelet.evaluation import scores
@@ -50,13 +49,19 @@ def _strongest_lag(rates: Array, targets: Floats, restarts: Bools, longest: int)
     """The lag at which the channels correlate most with the targets."""
     age = series.ages(len(rates), restarts)
     scaled = Spread.of(targets[known(targets)]).scaled(targets)
-    later = np.hstack([advanced(scaled, lag, age, np.nan) for lag in range(longest + 1)])
-    usable = known(later)  # the same frames for every lag
-    if not usable.any():
+    # The same frames serve every lag: those with known targets from then to the longest.
+    unbroken = series.window_sums(known(targets)[:, None], longest + 1, age)[:, 0] > longest
+    frames, lags = np.flatnonzero(unbroken) - longest, np.arange(longest + 1)
+    if not len(frames):
         return 0
-    later = np.where(usable[:, None], later - later[usable].mean(axis=0), 0)
-    spread = Spread.of(rates)
-    covariance = np.sum([spread.scaled(rates[part]).T @ later[part] for part in blocks(*rates.shape)], axis=0)
+    spread, mean = (
+        Spread.of(rates),
+        np.hstack([scaled.take(frames + lag, axis=0).mean(axis=0) for lag in lags]),
+    )
+    covariance = np.zeros((rates.shape[1], len(mean)))
+    for part in blocks(len(frames), max(covariance.shape)):
+        later = scaled.take(frames[part, None] + lags, axis=0).reshape(-1, len(mean)) - mean
+        covariance += spread.scaled(rates[frames[part]]).T @ later
     return int((covariance**2).sum(axis=0).reshape(longest + 1, -1).sum(axis=1).argmax())
 
 

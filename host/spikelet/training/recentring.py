@@ -40,13 +40,14 @@ def recentred(recording: Recording, behaviour: Floats | None, by_gain: bool) -> 
     baselines = _baselines(recording.rates, behaviour, members)
     floor = _RATE_FLOOR * np.abs(baselines).mean()
     rates = recording.rates.astype(np.float32)
+    last_mean = rates[members[-1]].mean(axis=0)
     for frames, baseline in zip(members[:-1], baselines, strict=False):
         own = rates[frames]
         if by_gain:
             moved = own * ((baselines[-1].clip(min=0) + floor) / (baseline.clip(min=0) + floor))
         else:
             moved = own + (baselines[-1] - baseline)
-        rates[frames] = np.where(own.any(axis=0), moved, rates[members[-1]].mean(axis=0))
+        rates[frames] = np.where(own.any(axis=0), moved, last_mean)
     return replace(recording, rates=rates, unit=None)
 
 

@@ -125,7 +125,7 @@ class Experiment:
     def hold_out(self, held: Bools, planned: Plan) -> "Fold":
         """The model is run through the whole recording, from rest, as a board would run it."""
         frames = training_frames(held, self.recording.restarts, self._memory)
-        frames = np.intersect1d(frames, training_frames(held, np.zeros_like(held), planned.gap))
+        frames = frames[np.isin(frames, training_frames(held, np.zeros_like(held), planned.gap))]
         if not len(frames):
             raise DataError("Too few frames are left to fit on. Hold out a smaller share.")
         recording = self.recentred(frames)

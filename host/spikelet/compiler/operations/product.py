@@ -26,7 +26,7 @@ class Product(BaseOperation):
 
     def run(self, timeline: Timeline, *inputs: Array) -> Array:
         factors = timeline.xp.column_stack([inputs[0], np.ones(len(timeline))])
-        products: Array = factors[:, self.left] * factors[:, self.right]
+        products: Array = factors.take(self.left, axis=1) * factors.take(self.right, axis=1)
         return products
 
     def width(self, *inputs: int) -> int:
@@ -58,7 +58,7 @@ class FixedProduct(BaseLayer):
 
     def run(self, timeline: Timeline, *inputs: Array) -> Array:
         factors = np.column_stack([inputs[0], np.ones(len(timeline), np.int64)])
-        products: Array = factors[:, self.left] * factors[:, self.right]
+        products: Array = factors.take(self.left, axis=1) * factors.take(self.right, axis=1)
         return products
 
     def bound(self, *inputs: Range) -> Range:
