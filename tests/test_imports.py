@@ -13,7 +13,7 @@ from populations import reaching
 
 ROOT = Path(__file__).parents[1]
 ORDER = [
-    *("errors", "arrays", "files", "html_templates", "notebooks", "user_text"),
+    *("errors", "arrays", "files", "html_templates", "lazy", "notebooks", "user_text"),
     *("input_check", "recordings", "inspection", "live"),
     *("compiler", "decoders", "importing", "kernels", "simulator"),
     *("board", "closed_loop", "evaluation", "training", "reporting", "plot", "cli", "__init__", "__main__"),

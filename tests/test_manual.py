@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from spikelet.cli import app
+from spikelet.cli import application
 from spikelet.recordings.synthetic import synthetic
 
 ROOT = Path(__file__).parents[1]
@@ -22,7 +22,9 @@ def follow(page, port):
         if language == "python":
             exec(block, names)
         for line in re.findall(r"^spikelet (.*)", block, re.MULTILINE):
-            result = CliRunner().invoke(app, shlex.split(line, comments=True), catch_exceptions=False)
+            result = CliRunner().invoke(
+                application(), shlex.split(line, comments=True), catch_exceptions=False
+            )
             assert result.exit_code == 0, f"spikelet {line}\n{result.output}"
             printed += result.stdout
     return printed, names

@@ -6,6 +6,8 @@ Names load on first use, so that a command that only streams never waits for sci
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from spikelet.lazy import lazy_names
+
 if TYPE_CHECKING:
     from spikelet import closed_loop as closed_loop
     from spikelet import decoders as decoders
@@ -47,15 +49,11 @@ _HOMES = {
     "reporting": ("report",),
     "training": ("compare", "compile", "recalibrate", "train"),
 }
+_load = lazy_names(__name__, _HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return importlib.import_module(f"spikelet.{name}")
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"spikelet.{home}"), name)
-    raise AttributeError(f"module 'spikelet' has no attribute {name!r}")
+    return importlib.import_module(f"spikelet.{name}") if name in _MODULES else _load(name)
 
 
 def __dir__() -> list[str]:

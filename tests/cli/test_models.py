@@ -16,12 +16,12 @@ import spikelet
 from populations import reaching
 from rigs.repl import raw_repl
 from spikelet import Model
-from spikelet.cli import app
+from spikelet.cli import application
 from spikelet.cli.output import printable
 
 
 def run(command, exit_code=0):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
+    result = CliRunner().invoke(application(), command.split(), catch_exceptions=False)
     assert result.exit_code == exit_code, result.output
     return result.stdout
 
@@ -115,7 +115,9 @@ def test_a_mistake_gets_one_message_and_changes_no_file(tmp_path, command, cause
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-@pytest.mark.parametrize("command", [command.callback.__name__ for command in app.registered_commands])
+@pytest.mark.parametrize(
+    "command", [command.callback.__name__ for command in application().registered_commands]
+)
 def test_every_commands_help_has_an_example(command):
     assert f"Example: spikelet {command}" in run(f"{command} --help")
 

@@ -10,11 +10,11 @@ from typer.main import get_command
 
 import spikelet
 from populations import choosing, reaching
-from spikelet.cli import app
+from spikelet.cli import application
 from spikelet.decoders import CLASSIFIERS, REGRESSORS
 
 ROOT = Path(__file__).parents[2]
-SPIKELET = get_command(app)
+SPIKELET = get_command(application())
 OPTIONS = {
     name: {
         flag

@@ -7,11 +7,11 @@ from typer.testing import CliRunner
 
 import spikelet
 from lab_recordings import BINNED, SLOW, saved
-from spikelet.cli import app
+from spikelet.cli import application
 
 
 def run(line):
-    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
+    result = CliRunner().invoke(application(), line.split(), catch_exceptions=False)
     assert result.exit_code == 0, result.output
 
 

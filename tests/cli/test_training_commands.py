@@ -5,13 +5,13 @@ import pytest
 from typer.testing import CliRunner
 
 from populations import choosing, reaching
-from spikelet.cli import app
+from spikelet.cli import application
 from spikelet.compiler import Model
 from spikelet.errors import SpikeletError
 
 
 def run(command):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
+    result = CliRunner().invoke(application(), command.split(), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 

@@ -21,7 +21,7 @@ from lab_recordings import (
     structs,
 )
 from spikelet import inspect
-from spikelet.cli import app
+from spikelet.cli import application
 
 RANDOM = np.random.default_rng(0)
 GROUP = np.repeat(np.arange(1, 5), 20)[:, None]
@@ -89,7 +89,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 def test_the_first_suggestion_is_the_owners_and_trains(options):
     command = inspect(saved("day.mat", **FILES[options])).command
     assert options in command
-    assert CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False).exit_code == 0
+    assert CliRunner().invoke(application(), shlex.split(command)[1:], catch_exceptions=False).exit_code == 0
 
 
 def test_suggestions_are_scored_and_the_rest_is_explained():
@@ -114,7 +114,9 @@ def test_a_sampling_rate_is_not_guessed_where_nothing_could_check_it():
 def test_a_file_of_many_variables_fits_one_screen():
     others = {f"<i>{'abcdefgh'[n % 8]}{'ijklmnop'[n // 8]}": n for n in range(64)}
     saved("day.csv", pd.DataFrame(np.tile(BINNED, 40)).add_prefix("unit_").assign(vx=SLOW[:, 0], **others))
-    lines = CliRunner().invoke(app, ["inspect", "day.csv"], catch_exceptions=False).stdout.splitlines()
+    lines = (
+        CliRunner().invoke(application(), ["inspect", "day.csv"], catch_exceptions=False).stdout.splitlines()
+    )
     assert len(lines) <= 24
     assert max(map(len, lines)) < 120
     contents = inspect("day.csv")

@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 import spikelet
-from spikelet.cli import app
+from spikelet.cli import application
 from spikelet.errors import SpikeletError
 from spikelet.live import Sample, open_recorder
 from spikelet.recordings.synthetic import synthetic
@@ -99,4 +99,4 @@ def test_no_earlier_session_is_overwritten(tmp_path, name):
 )
 def test_an_unwritable_output_is_found_before_any_input_is_read(command):
     with pytest.raises(SpikeletError, match="Cannot write nowhere/out"):
-        CliRunner().invoke(app, [*command.split(), "-o", "nowhere/out"], catch_exceptions=False)
+        CliRunner().invoke(application(), [*command.split(), "-o", "nowhere/out"], catch_exceptions=False)

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import spikelet
 from populations import choosing, reaching
-from spikelet.cli import app
+from spikelet.cli import application
 from spikelet.compiler.findings import Findings
 from spikelet.decoders import CLASSIFIERS, REGRESSORS
 from spikelet.errors import SpikeletError
@@ -27,7 +27,7 @@ AWKWARD = ("<script>alert(1)</script>", r"$\nonsense{$ & 5$", "_左手")
 
 
 def run(*words):
-    return CliRunner().invoke(app, ["report", *map(str, words)], catch_exceptions=False).stdout
+    return CliRunner().invoke(application(), ["report", *map(str, words)], catch_exceptions=False).stdout
 
 
 @pytest.fixture

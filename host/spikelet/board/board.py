@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spikelet import compiler
 from spikelet.arrays import Floats
 from spikelet.board import discovery
 from spikelet.board.contact import Contact
@@ -20,7 +21,7 @@ from spikelet.board.pointer import Mouse
 from spikelet.board.ports import SIMULATOR, Port
 from spikelet.board.rate_encoding import pack_rates
 from spikelet.board.session import Session
-from spikelet.compiler import Model, Tuning, as_model
+from spikelet.compiler import Tuning
 from spikelet.compiler.interface import Interface
 from spikelet.errors import BoardError
 from spikelet.files import PathLike
@@ -35,10 +36,11 @@ if TYPE_CHECKING:
     from spikelet.board.bundle import LinkName
     from spikelet.board.installing import Installation
     from spikelet.board.staging import Staging
+    from spikelet.compiler import Model
 
 
 def connect(
-    port: PathLike | None = None, model: Model | PathLike | None = None, cpu: str = "m0plus"
+    port: PathLike | None = None, model: "Model | PathLike | None" = None, cpu: str = "m0plus"
 ) -> "Board":
     """Open a serial device, a pyserial URL or "sim"; by default, the one attached MicroPython board.
 
@@ -106,7 +108,7 @@ class Board:
 
     def flash(
         self,
-        model: Model | PathLike,
+        model: "Model | PathLike",
         link: "LinkName" = "console",
         progress: Callable[[], None] = lambda: None,
         notify: Callable[[str], None] | None = None,
@@ -119,7 +121,7 @@ class Board:
         """
         from spikelet.board.installing import install
 
-        model = as_model(model)
+        model = compiler.as_model(model)
         pointer = mouse if isinstance(mouse, Mouse) else Mouse() if mouse else None
         if pointer:
             pointer.words(model.interface)  # which refuses an unsuitable model before the board is stopped
@@ -133,7 +135,7 @@ class Board:
             raise BoardError(f"The board on {self.console.name} has not come up with the new decoder.")
         return installation
 
-    def stage(self, model: Model | PathLike) -> "Future[None]":
+    def stage(self, model: "Model | PathLike") -> "Future[None]":
         """Upload and check a model in the background, while the old one goes on decoding.
 
         A model that cannot follow the old one is refused at once. The future is done when `switch` will not
@@ -141,7 +143,7 @@ class Board:
         """
         from spikelet.board.staging import Staging
 
-        model = as_model(model)
+        model = compiler.as_model(model)
         with self._lock:
             if self._staging and self.session.successor:
                 self._follow_switch()
@@ -172,9 +174,9 @@ class Board:
         self._forget()
         remove(self.console, progress)
 
-    def require(self, model: Model | PathLike) -> None:
+    def require(self, model: "Model | PathLike") -> None:
         """Make sure that the board runs `model`. Only the simulator is flashed to that end."""
-        model = as_model(model)
+        model = compiler.as_model(model)
         if self.console.name == SIMULATOR:
             self.flash(model)
         elif self.session.digest != model.digest and not self._slides(model):
@@ -183,7 +185,7 @@ class Board:
                 f"{self.session.digest}) than this one ({model.decoder}, {model.digest}). Flash it first."
             )
 
-    def require_bins(self, bin_s: float | None, model: Model | None = None) -> None:
+    def require_bins(self, bin_s: float | None, model: "Model | None" = None) -> None:
         """Make sure that the board's classifier slides over these bins, if they are finer than its window."""
         if bin_s is None or self.format.bin_s is None or np.isclose(bin_s, self.format.bin_s):
             return
@@ -324,7 +326,7 @@ class Board:
             self._staging.cancel()
             self._staging = None
 
-    def _slides(self, model: Model) -> bool:
+    def _slides(self, model: "Model") -> bool:
         bin_s = self.format.bin_s
         try:
             return bool(bin_s and model.sliding(bin_s).digest == self.session.digest)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from spikelet.board.pointer import Mouse
-from spikelet.compiler import Model
 from spikelet.compiler.bounds import require
 from spikelet.compiler.heads import ClassHead, ContinuousHead, Head
 from spikelet.compiler.interface import Interface
@@ -15,6 +15,9 @@ from spikelet.compiler.storage import from_json
 from spikelet.recordings import FrameFormat, Label
 from spikelet.recordings.recording import MAX_CHANNELS
 from spikelet_wire import tuning
+
+if TYPE_CHECKING:
+    from spikelet.compiler import Model
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Description:
         require(len(self.interface.output_names) == len(self.output_names), "every output has one head")
 
     @classmethod
-    def of(cls, model: Model, mouse: Mouse | None = None) -> "Description":
+    def of(cls, model: "Model", mouse: Mouse | None = None) -> "Description":
         own = model.interface
         inputs = ((), ()) if own.inputs.is_identity else _as_tuples(own.inputs)
         return cls(

@@ -9,7 +9,7 @@ import numpy as np
 from spikelet.arrays import Array, Floats
 from spikelet.compiler import precision
 from spikelet.compiler.bounds import require
-from spikelet.compiler.operations.choose import NO_CLASS, choice_scaling
+from spikelet.compiler.class_columns import NO_CLASS, choice_scaling
 from spikelet.compiler.scaling import Scaling
 from spikelet.recordings import Label, Recording
 from spikelet.recordings.labels import respelled

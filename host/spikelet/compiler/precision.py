@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikelet.arrays import Array, Floats, by_column
-from spikelet.compiler.operations import NO_CLASS
+from spikelet.compiler.class_columns import NO_CLASS
 from spikelet.recordings.recording import known
 
 MIN_ERROR_DB = 35.0

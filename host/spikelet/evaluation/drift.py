@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from spikelet.arrays import Array, Bools, Floats
 from spikelet.compiler import Model
@@ -101,6 +100,8 @@ def _usual_shift(baseline: Baseline, frames: int, bin_s: float | None) -> Floats
 
 def _covariance(values: Array, spread: Spread, length: int) -> tuple[Floats, Floats]:
     """Of sums of `length` frames, scaled so that noise which is new in each frame keeps its variance."""
+    from sklearn.utils.extmath import randomized_svd  # `verify` need not wait a second for scikit-learn
+
     starts = np.arange(0, len(values) - length + 1, values.size // _MOST_VALUES + 1)
     sample = np.sum([spread.scaled(values[starts + lag]) for lag in range(length)], axis=0) / np.sqrt(length)
     _, sizes, axes = randomized_svd(sample, min(_FACTORS, values.shape[1] // 2) + 1, random_state=0)

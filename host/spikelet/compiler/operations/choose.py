@@ -8,18 +8,18 @@ import numpy as np
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler.bounds import Cell, Range, require, require_at_most, require_table
 from spikelet.compiler.builder import Builder, Signal, Site
+from spikelet.compiler.class_columns import CERTAIN as CERTAIN
+from spikelet.compiler.class_columns import NO_CLASS as NO_CLASS
+from spikelet.compiler.class_columns import choice_scaling
 from spikelet.compiler.operations.activation import MAX_TABLE, TABLE_STEPS
 from spikelet.compiler.operations.affine import MatrixTerm
 from spikelet.compiler.operations.operation import BaseOperation
-from spikelet.compiler.scaling import Scaling
 from spikelet.compiler.series import MAX_LAGS
 from spikelet.compiler.steps import BaseLayer
 from spikelet.compiler.sums import SUM_LIMIT, Fixed, Sums
 from spikelet.compiler.timeline import Timeline
 
-NO_CLASS = -1
 MAX_SCORES = 1024
-CERTAIN = 255  # a confidence of 1
 EVEN_ODDS = 4096  # the odds of the winner against itself
 
 _SCORE_LIMIT = SUM_LIMIT / 2  # the gap between two scores needs a bit of its own
@@ -119,11 +119,6 @@ class FixedChoose(BaseLayer):
         shares = 1 + (self.class_count if self.probabilities else 0)
         low, high = [NO_CLASS, *[0] * shares], [self.class_count - 1, *[CERTAIN] * shares]
         return Range(np.array(low), np.array(high), Cell.I32)
-
-
-def choice_scaling(width: int) -> Scaling:
-    """A class's index is as it is. The confidence, and any probabilities, count in 255ths."""
-    return Scaling.from_zero(np.append(1.0, np.full(width - 1, 1 / CERTAIN)))
 
 
 def _membership(classes: Ints) -> Floats:
