@@ -1,6 +1,7 @@
 """What a model costs on a CPU, counted in an emulator before anything is flashed."""
 
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Literal, cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from spikelet.files import PathLike
 from spikelet.kernels.assembler import Assembly
 from spikelet.kernels.targets import target_named
 from spikelet.simulator.core import Core, Cpu
-from spikelet.simulator.cycles import REFILL, counter_for, disassemble, price
+from spikelet.simulator.cycles import REFILL, Instruction, counter_for, disassemble, price
 from spikelet_wire import tables
 
 _RUNS, _RUN_FRAMES = 20, 25  # spread over the recording
@@ -57,12 +58,13 @@ def profile(
 
 
 def worst_cycles(assembly: Assembly, cpu: Cpu) -> int:
-    """An upper bound: a step runs every instruction that it can reach, and takes every branch as well."""
+    """An upper bound: a step goes the dearer way at every fork, and pays for every branch as if taken."""
     if cpu not in REFILL:
-        return sum(assembly.passes)
-    total, previous = 0, None
-    for instruction, passes in zip(disassemble(assembly.code), assembly.passes, strict=True):
+        return assembly.dearest_step(repeat(1))
+
+    def cycles(previous: Instruction | None, instruction: Instruction) -> int:
         jumps = "pc" in instruction.op_str or instruction.group(CS_GRP_JUMP)
-        total += passes * (price(cpu, instruction, previous) + (REFILL[cpu] if jumps else 0))
-        previous = instruction
-    return total
+        return price(cpu, instruction, previous) + (REFILL[cpu] if jumps else 0)
+
+    instructions = disassemble(assembly.code)
+    return assembly.dearest_step(map(cycles, [None, *instructions], instructions))

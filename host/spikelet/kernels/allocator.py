@@ -24,6 +24,10 @@ class Allocator:
     def available(self) -> int:
         return len(self._free)
 
+    def has(self, count: int, cold: int) -> bool:
+        general, seldom_used = (len(self._free.intersection(pool)) for pool in (self._general, self._cold))
+        return general >= count and seldom_used >= cold if self._cold else general >= count + cold
+
     @contextmanager
     def claiming(self, *registers: Register) -> Iterator[list[Variable]]:
         taken = self._free.intersection(registers)

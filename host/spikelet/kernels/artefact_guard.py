@@ -4,71 +4,73 @@ A quick pass over whole words clears nearly every frame. Only the rest are looke
 """
 
 import math
+from contextlib import nullcontext
 
-from spikelet.compiler.artefacts import MAX_TOTAL, Guard
+from spikelet.compiler.artefacts import Guard
 from spikelet.compiler.bounds import Cell, Range
 from spikelet.kernels.clamp_code import SATURATED, clamp_each
 from spikelet.kernels.code import Code
 from spikelet.kernels.expressions import Condition, Memory, Variable, Vector
 
-_WILD_TOTAL = MAX_TOTAL + 1  # stands for the total of an artefact
 _HALF = 0xFFFF
-_SIGNS = 0x0001_0001  # of both halves of a word, once they are shifted down
+_EACH_BYTE, _EACH_HALF = 0x0101_0101, 0x0001_0001
 
 
 def lower_guard(code: Code, guard: Guard, inputs: Vector, allowed: Range, clamps: bool) -> Memory:
-    """Replace an artefact. `is_artefact` reads the result.
+    """Replace an artefact. Returns the verdict, which is a word that is 0 for any other frame.
 
     With `clamps`, the inputs may be outside `allowed`, whose ends are powers of two, and are brought into it.
     """
     code.comment("Guard against artefacts")
     verdict = code.arena.buffer(1, Cell.I32)[0]
+    code.set(verdict, 0)
     _clear_unread(code, guard, inputs)
-    # A frame whose magnitudes all fit these bits is under every ceiling, and needs no clamping.
-    bits = (int(guard.ceilings.min()) + 1).bit_length() - 1
+    # A frame with no magnitude above this is under every ceiling, and needs no clamping.
+    safe = int(guard.ceilings.min())
     with code.variables(2) as (total, doubt):
         if inputs.cell is Cell.U8:
-            bits = min(bits, guard.usual_bits)
+            bits = min((safe + 1).bit_length() - 1, guard.usual_bits)
             code.sum_small_counts(inputs, len(allowed), bits, total, doubt)
-            code.set(doubt, doubt | doubt >> 16)
-            code.set(doubt, ((doubt | doubt >> 8) & 0xFF) >> bits)
+            code.set(doubt, doubt & code.wide_constant((0x100 - (1 << bits)) * _EACH_BYTE))
             code.totals[inputs] = code.arena.buffer(1, Cell.I32)[0]
-            code.set(code.totals[inputs], total)
         else:
-            bits = min(bits, int(allowed.high.min()).bit_length())
-            _sum_small_magnitudes(code, inputs, allowed, bits, total, doubt)
-        code.set(verdict, total)
-        if guard.least_total:
-            code.set(doubt, doubt | total - guard.least_total >> 31)
-        with code.holding(guard.greatest_total) as (greatest,):
-            code.set(doubt, doubt | greatest - total >> 31)
-        with code.when(doubt.differs(0)):
-            _judge(code, guard, inputs, total, size=doubt)
-            code.set(verdict, total)
-            if inputs in code.totals:
-                code.set(code.totals[inputs], total)
-            with code.when(is_artefact(verdict)), code.at_most(not clamps):  # clamping takes longer
-                _stand_in(code, guard, inputs)
-            if clamps:
-                with code.when(~is_artefact(verdict)):
-                    clamp_each(code, inputs, allowed)
+            safe = min(safe, int(allowed.high.min()))
+            _sum_small_magnitudes(code, inputs, allowed, safe, guard.usual_bits, total, doubt)
+
+        def look_closely() -> None:
+            code.comment("Judge each channel")
+            _add_up_each(code, guard, inputs, total, margins=doubt)
+            code.either(
+                [doubt >= 0, *_is_usual(guard, total)],
+                (lambda: clamp_each(code, inputs, allowed)) if clamps else None,
+                lambda: _stand_in(code, guard, inputs, total, verdict),
+            )
+
+        code.either([doubt.equals(0), *_is_usual(guard, total)], None, look_closely)
+        if inputs in code.totals:
+            code.set(code.totals[inputs], total)
     return verdict
 
 
 def is_artefact(verdict: Memory) -> Condition:
-    return (verdict >> MAX_TOTAL.bit_length() - 1).differs(0)
+    return verdict.differs(0)
+
+
+def _is_usual(guard: Guard, total: Variable) -> list[Condition]:
+    return [total >= guard.least_total] * bool(guard.least_total) + [total <= guard.greatest_total]
 
 
 def _words(inputs: Vector, channels: int) -> int:
     return math.ceil(channels * inputs.cell.size / 4)
 
 
-def _stand_in(code: Code, guard: Guard, inputs: Vector) -> None:
-    code.set(SATURATED, SATURATED + 1)
+def _stand_in(code: Code, guard: Guard, inputs: Vector, total: Variable, verdict: Memory) -> None:
+    code.set(total, SATURATED + 1)
+    code.set(SATURATED, total)
+    code.set(verdict, total)
     stand_in = code.arena.constant(guard.stand_in, inputs.cell)
     code.copy(_words(inputs, len(guard.stand_in)), stand_in.as_words(), inputs.as_words())
-    if inputs in code.totals:
-        code.set(code.totals[inputs], int(guard.stand_in.sum()))
+    code.set(total, int(guard.stand_in.sum()))
 
 
 def _clear_unread(code: Code, guard: Guard, inputs: Vector) -> None:
@@ -80,11 +82,16 @@ def _clear_unread(code: Code, guard: Guard, inputs: Vector) -> None:
 
 
 def _sum_small_magnitudes(
-    code: Code, inputs: Vector, allowed: Range, bits: int, total: Variable, doubt: Variable
+    code: Code, inputs: Vector, allowed: Range, safe: int, usual_bits: int, total: Variable, doubt: Variable
 ) -> None:
-    """As `Code.sum_small_counts`, two 16-bit values at a time."""
+    """Two 16-bit values at a time. If `doubt` ends as 0, none is above `safe`, and `total` is right."""
     words, signed = _words(inputs, len(allowed)), allowed.low.min() < 0
-    together = min(_HALF // max((1 << bits) - 1, 1), code.unroll)  # words whose halves add up with no carry
+    # Bits alone show what is under a power of two. Where usual frames pass that, each value is first raised
+    # so that one above `safe` reaches the top bit.
+    bits = (safe + 1).bit_length() - 1
+    headroom = Cell.I16.limits[1] - safe if signed and usual_bits > bits and safe + 1 != 1 << bits else 0
+    largest = safe if headroom else (1 << bits) - 1
+    together = min(_HALF // max(largest, 1), 2 * code.unroll)  # words whose halves add up with no carry
 
     def add_halves() -> None:
         code.set(total, total + (halves & _HALF))
@@ -92,33 +99,37 @@ def _sum_small_magnitudes(
 
     code.set(total, 0)
     code.set(doubt, 0)
-    with code.variables(2) as (pair, halves), code.holding(*[_SIGNS, _HALF] if signed else []) as masks:
+    with (
+        code.variables(2) as (pair, halves),
+        code.taking_magnitudes() if signed else nullcontext() as take_magnitudes,
+        code.holding(*[headroom * _EACH_HALF] * bool(headroom), cold=True) as raised_by,
+    ):
         for copy, (word,) in enumerate(code.sweep(words, inputs.as_words(), unroll=together)):
             loaded = pair if copy % together else halves
             code.set(loaded, word)
-            if signed:
-                code.set(loaded, loaded ^ (loaded >> 15 & masks[0]) * masks[1])
-            code.set(doubt, doubt | loaded)
+            if take_magnitudes:
+                take_magnitudes(loaded)
             if copy % together:
                 code.set(halves, halves + pair)
+            if headroom:
+                code.set(pair, loaded + raised_by[0])
+            code.set(doubt, doubt | (pair if headroom else loaded))
             if copy % together == together - 1:
                 add_halves()
         if words % together:
             add_halves()
-    code.set(doubt, (doubt | doubt >> 16) & 0x10000 - (1 << bits))
+    code.set(doubt, doubt & code.wide_constant((0x10000 - (1 << (15 if headroom else bits))) * _EACH_HALF))
 
 
-def _judge(code: Code, guard: Guard, inputs: Vector, total: Variable, size: Variable) -> None:
-    """Set `total` to the frame's, or to `_WILD_TOTAL` for an artefact."""
+def _add_up_each(code: Code, guard: Guard, inputs: Vector, total: Variable, margins: Variable) -> None:
+    """`margins` combines by "or" how far each channel is under its ceiling, so that a negative one shows."""
     code.set(total, 0)
+    code.set(margins, 0)
     ceilings = code.arena.constant(guard.ceilings, inputs.cell)
-    with code.holding(0) as (margins,):  # combined by "or", so that any negative one shows
-        for value, ceiling in code.sweep(len(guard.ceilings), inputs, ceilings, unroll=4):
+    with code.variables(1) as (size,):
+        for value, ceiling in code.sweep(len(guard.ceilings), inputs, ceilings, unroll=code.unroll // 2):
             code.set(size, value)
             if inputs.cell is Cell.I16:
                 code.set(size, size ^ size >> 31)
             code.set(total, total + size)
             code.set(margins, margins | ceiling - size)
-        for outside in margins < 0, total < guard.least_total, total > guard.greatest_total:
-            with code.when(outside):
-                code.set(total, _WILD_TOTAL)

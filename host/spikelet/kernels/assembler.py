@@ -1,6 +1,6 @@
 """The assembler of every back end. It yields position-independent code, and refuses what the CPU lacks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -22,6 +22,7 @@ class _Branch:
 
     routes: list[Route]
     label: Label
+    is_jump: bool  # whether it always goes there, and never comes back
     chosen: list[Instruction] = field(default_factory=list)
     size: int = 2
 
@@ -34,6 +35,7 @@ class Passes:
 
 
 END = Passes(1)
+OR = Passes(1)  # before an `END`, it parts two stretches of which a step runs only one
 
 Item = Instruction | Label | _Branch | Passes | str
 
@@ -42,7 +44,24 @@ Item = Instruction | Label | _Branch | Passes | str
 class Assembly:
     code: bytes
     listing: str
-    passes: tuple[int, ...]  # for each instruction, the most times that one step runs it
+    outline: tuple[Passes | None, ...]  # None stands for an instruction
+
+    def dearest_step(self, prices: Iterable[int]) -> int:
+        """An upper bound on a step's cost, given each instruction's."""
+        outline, price = iter(self.outline), iter(prices)
+
+        def up_to_its_end() -> int:
+            ways = [0]
+            for mark in outline:
+                if mark is END:
+                    break
+                if mark is OR:
+                    ways.append(0)
+                else:
+                    ways[-1] += next(price) if mark is None else mark.times * up_to_its_end()
+            return max(ways)
+
+        return up_to_its_end()
 
 
 class Assembler:
@@ -68,9 +87,9 @@ class Assembler:
     def comment(self, text: str) -> None:
         self.items.append(text)
 
-    def reach(self, label: Label, *routes: Route) -> None:
+    def reach(self, label: Label, *routes: Route, is_jump: bool = False) -> None:
         """Go to `label` by the first of the `routes` that reaches it."""
-        self.items.append(_Branch(list(routes), label))
+        self.items.append(_Branch(list(routes), label, is_jump))
 
     @contextmanager
     def counted(self, passes: Passes) -> Iterator[None]:
@@ -87,25 +106,36 @@ class Assembler:
         self.items = in_line
 
     def finish(self) -> Assembly:
+        self._shorten_jumps_to_jumps()
         while self._relax():
             pass
-        code, lines, passes, nested = bytearray(), [], [], [1]
+        code, lines = bytearray(), []
+        outline: list[Passes | None] = []
         for item in self.items:
             if isinstance(item, str):
                 lines.append(f"\n// {item}")
-            elif item is END:
-                nested.pop()
             elif isinstance(item, Passes):
-                nested.append(nested[-1] * item.times)
+                outline.append(item)
             for instruction in _instructions(item):
-                passes.append(nested[-1])
+                outline.append(None)
                 text = instruction.text
                 if isinstance(item, _Branch) and text.startswith(("b", "cbz", "j")):
                     start, _, distance = text.rpartition(" ")
                     text = f"{start} {len(code) + self.instructions.branch_origin + int(distance):#06x}"
                 lines.append(f"{len(code):#06x}    {text}")
                 code += instruction.code
-        return Assembly(bytes(code), "\n".join(lines) + "\n", tuple(passes))
+        return Assembly(bytes(code), "\n".join(lines) + "\n", tuple(outline))
+
+    def _shorten_jumps_to_jumps(self) -> None:
+        onward: dict[Label, Label] = {}
+        ahead: Label | None = None  # where the next instruction jumps to
+        for item in reversed(self.items):
+            if isinstance(item, _Branch) and item.is_jump:
+                ahead = item.label = onward.get(item.label, item.label)
+            elif isinstance(item, _Branch | Instruction):
+                ahead = None
+            elif isinstance(item, Label) and ahead:
+                onward[item] = ahead
 
     def _relax(self) -> bool:
         """Encode every branch for the present layout, and tell whether that changed the layout."""

@@ -1,12 +1,10 @@
 """Bringing values into their range as code, and counting those that were outside it."""
 
-import numpy as np
-
 from spikelet.compiler.bounds import Cell, Range
 from spikelet.compiler.program import Program
 from spikelet.compiler.rescale import Rescale
 from spikelet.kernels.code import Code
-from spikelet.kernels.expressions import CONTROL, Rectified, Variable, Vector
+from spikelet.kernels.expressions import CONTROL, Variable, Vector
 from spikelet_wire import tables
 
 SATURATED = CONTROL[tables.SATURATED]
@@ -16,7 +14,7 @@ def clamp(
     code: Code,
     value: Variable,
     low: Variable | None,
-    high: Variable,
+    high: Variable | None,
     counted: tuple[bool, bool] = (True, True),
 ) -> None:
     counts_low, counts_high = counted
@@ -27,11 +25,12 @@ def clamp(
             code.set(SATURATED, value)
         code.set(value, end)
 
-    with code.rarely(value > high):
-        set_to(high, counts_high)
+    if high is not None:
+        with code.rarely(value > high):
+            set_to(high, counts_high)
     if low is not None:
         # No value is past both ends, so only the dearer one adds to the worst case.
-        with code.rarely(value < low), code.at_most(1 if counts_low and not counts_high else 0):
+        with code.rarely(value < low), code.at_most(high is None or counts_low > counts_high):
             set_to(low, counts_low)
 
 
@@ -62,32 +61,14 @@ def clamp_each(code: Code, values: Vector, allowed: Range) -> None:
         code.set(SATURATED, count)
 
 
-def lower_rescale(code: Code, rescale: Rescale, source: Vector, target: Vector) -> Vector:
-    rectifies = rescale.low == 0 and rescale.flat_low
-    count = len(rescale.bias)
-    # Shifts that differ are cheaper in the code than in a table, so a short ReLU is written out in parts.
-    is_written_out = rectifies and np.ptp(rescale.shift) and count <= code.unroll_varied and not code.compact
-    part = code.unroll_whole if is_written_out else count
-    with code.holding(rescale.low, rescale.high, cold=True) as (low, high), code.variables(1) as (value,):
-        for first in range(0, count, part):
-            constants = rescale.bias[first:][:part], rescale.shift[first:][:part]
-            columns = source.after(first), target.after(first), *constants
-            for wide, narrow, bias, shift in code.sweep(len(constants[0]), *columns):
-                shifted = wide + bias >> shift
-                code.set(value, Rectified(shifted) if rectifies else shifted)
-                clamp(code, value, None if rectifies else low, high, rescale.counted)
-                code.set(narrow, value)
-    return target
-
-
-def cap(code: Code, rescale: Rescale, sums: Vector) -> int:
-    """The upper clamp, in place, of a ReLU that the next matrix finishes. Returns the shift left to do."""
-    shift = int(rescale.shift[0])
-    greatest = min((rescale.high + 1 << shift) - 1, Cell.I32.limits[1])
+def cap(code: Code, rescale: Rescale, sums: Vector) -> None:
+    """The upper clamp, in place, of a ReLU that the next matrix finishes."""
+    greatest = min((rescale.high + 1 << int(rescale.shift[0])) - 1, Cell.I32.limits[1])
     with code.holding(greatest, cold=True) as (high,):
-        for (total,) in code.sweep(len(rescale.shift), sums, unroll=2 * code.unroll):
+        for (total,) in code.sweep(
+            len(rescale.shift), sums, unroll=None if code.compact else 2 * code.unroll
+        ):
             with code.rarely(total > high):
                 if not rescale.flat_high:
                     code.set(SATURATED, SATURATED + 1)
                 code.set(total, high)
-    return shift

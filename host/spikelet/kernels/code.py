@@ -1,7 +1,7 @@
 """The handful of statements that every operation is lowered to, once. A back end spells each its own way."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +12,13 @@ from spikelet.arrays import Array
 from spikelet.compiler.bounds import Cell
 from spikelet.compiler.operations import Matrix
 from spikelet.kernels.arena import Arena
-from spikelet.kernels.expressions import Condition, Memory, Value, Variable, Vector
+from spikelet.kernels.expressions import ARENA, Condition, Memory, Value, Variable, Vector, split_offset
 
 Block = AbstractContextManager[None]
+Writer = Callable[[], object]  # writes some code
 Column = Vector | Array  # what a sweep walks: memory, or constants
+
+_FEW_CELLS = 4  # for more, a pointer is worth the shorter instructions
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,16 @@ class Inputs:
     vector: Vector
     signed: bool = True
     shift: int | None = None
+    greatest_total: int | None = None  # of all the counts in a frame, where a guard has seen to that
+
+    @property
+    def cell(self) -> Cell:
+        """That would hold each input."""
+        return self.vector.cell if self.shift is None else Cell.I16
+
+    @property
+    def may_be_negative(self) -> bool:
+        return self.signed and self.shift is None
 
 
 class Code(ABC):
@@ -36,6 +49,8 @@ class Code(ABC):
     unroll: int  # elements to a turn of a loop
     unroll_whole: int  # up to this many elements need no loop
     unroll_varied = 0  # nor this many, where each has a constant of its own that a loop would have to load
+    tree_splits = 0  # how many of a forest's splits may be instructions
+    largest_immediate = 255  # that one instruction puts in a register
 
     def __init__(self, compact: bool = False) -> None:
         self.compact = compact  # whether memory is shorter than time
@@ -57,6 +72,10 @@ class Code(ABC):
     def when(self, condition: Condition) -> Block: ...
 
     @abstractmethod
+    def either(self, conditions: Sequence[Condition], then: Writer | None, otherwise: Writer) -> None:
+        """Run `then` if all the conditions hold, which should be the usual case."""
+
+    @abstractmethod
     def repeat(self, condition: Condition, turns: int = 0) -> Block:
         """Run the block, and again while `condition` holds after it. A step's loops give their `turns`."""
 
@@ -67,12 +86,27 @@ class Code(ABC):
     def comment(self, text: str) -> None: ...
 
     @abstractmethod
-    def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector, target: Vector) -> None:
-        """`target = base + matrix.weights @ inputs`. `base` may overlap `target` from further on."""
+    def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector | None, target: Vector) -> None:
+        """`target = base + matrix.weights @ inputs`. `base` may overlap `target` from further on.
+
+        With no `base`, the sums start from the matrix's bias.
+        """
 
     @abstractmethod
     def rectifies_inputs(self, matrix: Matrix) -> bool:
         """Whether `multiply` can take inputs with a `shift`, at no more cost than its test for zero."""
+
+    def has_registers(self, count: int, cold: int) -> bool:
+        """Whether there is room for so many variables and scratch registers, and for so many cold ones."""
+        return True
+
+    def reaches(self, memory: Memory) -> bool:
+        """Whether one instruction loads this cell of the arena."""
+        return True
+
+    def wide_constant(self, number: int) -> Value:
+        """A number that may be quicker to load than to build."""
+        return self.arena.constant(np.array([number]), Cell.I32)[0]
 
     def rarely(self, condition: Condition) -> Block:
         """As `when`, for a block worth moving out of a loop's way."""
@@ -98,10 +132,11 @@ class Code(ABC):
             if bit:
                 self.set(divisor, divisor >> 1)
 
-    def append_at_most(self, bits: Variable, value: Variable, limit: Variable, signed: bool) -> None:
-        """Shift `bits` up, and make the lowest 1 if `value <= limit`. Both fit 16 bits. `limit` is lost."""
-        self.set(limit, (limit - value) >> 31)
-        self.set(bits, (bits << 1) + limit + 1)
+    @contextmanager
+    def taking_magnitudes(self) -> Iterator[Callable[[Variable], None]]:
+        """Gives what complements, in place, each half of a word that is negative."""
+        with self.holding(0x0001_0001, 0xFFFF) as (lowest_bits, half):
+            yield lambda pair: self.set(pair, pair ^ (pair >> 15 & lowest_bits) * half)
 
     def sum_small_counts(
         self, counts: Vector, length: int, bits: int, total: Variable, seen: Variable
@@ -111,17 +146,21 @@ class Code(ABC):
         `seen` becomes the words combined by "or", which tells whether they do.
         """
         words, together = -(-length // 4), min(words_per_lane_sum(bits), 2 * self.unroll)
-        self.set(total, 0)
-        self.set(seen, 0)
+        is_looped = words > 2 * together
+        if is_looped:
+            self.set(total, 0)
+            self.set(seen, 0)
         with self.variables(2) as (value, lanes):
             for copy, (word,) in enumerate(self.sweep(words, counts.as_words(), unroll=together)):
-                self.set(value, word)
-                self.set(seen, seen | value)
-                self.set(lanes, lanes + value if copy % together else value)
+                loaded = value if copy % together else lanes
+                self.set(loaded, word)
+                self.set(seen, seen | loaded if copy or is_looped else loaded)
+                if copy % together:
+                    self.set(lanes, lanes + value)
                 if copy % together == together - 1:
-                    add_lanes(self, total, lanes)
+                    add_lanes(self, total, lanes, first=copy < together and not is_looped)
             if words % together:
-                add_lanes(self, total, lanes)
+                add_lanes(self, total, lanes, first=words < together)
 
     @contextmanager
     def holding(self, *values: Value, cold: bool = False) -> Iterator[list[Variable]]:
@@ -133,16 +172,18 @@ class Code(ABC):
 
     def sweep(self, count: int, *columns: Column, unroll: int | None = None) -> Iterator[list[Any]]:
         """Loop over `count` elements: yields each column's element, once for each copy of the body."""
-        whole = 2 * unroll if unroll else self.unroll_whole
+        turns = self.turns(count, unroll)
         unroll = unroll or self.unroll
-        turns = count // unroll if count > whole else 0
         walked = [self._walkable(column, looped=turns > 0) for column in columns]
-        vectors = [column for column in walked if isinstance(column, Vector)]
+        far = [
+            column
+            for column in walked
+            if isinstance(column, Vector) and (turns or not self.is_near(column, count))
+        ]
+        vectors = list(dict.fromkeys(far))
         with self.holding(*(vector.address for vector in vectors)) as pointers, self.hot():
-            cursors = iter(
-                Vector(vector.cell, pointer) for vector, pointer in zip(vectors, pointers, strict=True)
-            )
-            walked = [next(cursors) if isinstance(column, Vector) else column for column in walked]
+            cursors = {vector: Vector(vector.cell, at) for vector, at in zip(vectors, pointers, strict=True)}
+            walked = [cursors.get(item, item) if isinstance(item, Vector) else item for item in walked]
 
             def elements(length: int) -> Iterator[list[Any]]:
                 for index in range(length):
@@ -156,6 +197,16 @@ class Code(ABC):
                         self.set(pointer, pointer + unroll * vector.cell.size)
             yield from elements(count - turns * unroll)
 
+    def turns(self, count: int, unroll: int | None = None) -> int:
+        """Of the loop in a sweep, which is 0 where it has none."""
+        whole = 2 * unroll if unroll else self.unroll_whole
+        return count // (unroll or self.unroll) if count > whole else 0
+
+    def is_near(self, vector: Vector, count: int) -> bool:
+        """Whether so many of its cells are better reached from the arena than from a pointer of their own."""
+        is_in_arena = split_offset(vector.address)[0] == ARENA
+        return is_in_arena and (count <= 1 or (count <= _FEW_CELLS and self.reaches(vector[count - 1])))
+
     def copy(self, count: int, source: Column, target: Vector) -> None:
         for place, value in self.sweep(count, target, source):
             self.set(place, value)
@@ -164,10 +215,13 @@ class Code(ABC):
         """Constants stay in the code unless a loop needs a different one on each turn."""
         if isinstance(column, Vector) or not looped or not np.ptp(column):
             return column
-        cell = next(
-            cell for cell in Cell if cell.limits[0] <= column.min() and column.max() <= cell.limits[1]
-        )
-        return self.arena.constant(column, cell)
+        return self.arena.constant(column, cell_for(column))
+
+
+def cell_for(values: Array) -> Cell:
+    """The smallest that holds these values."""
+    least, greatest = values.min(initial=0), values.max(initial=0)
+    return next(cell for cell in Cell if cell.limits[0] <= least and greatest <= cell.limits[1])
 
 
 def words_per_lane_sum(bits: int) -> int:

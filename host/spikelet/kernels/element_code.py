@@ -1,79 +1,94 @@
-"""The layers that work one element at a time, as code."""
+"""The layers that work one element at a time, as code. Most give a link for a `Chain`.
+
+Their `sources` are vectors, or None for the one that the link before gives.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from spikelet.compiler.bounds import Cell
+from spikelet.compiler.bounds import Cell, Range
 from spikelet.compiler.calibration import UNIT_BITS
-from spikelet.compiler.operations import ONE, Accumulate, FixedProduct, FixedSelect, Lookup
+from spikelet.compiler.operations import ONE, Accumulate, FixedProduct, FixedSelect, Lookup, Rescale
 from spikelet.kernels.arena import offset_of
+from spikelet.kernels.clamp_code import clamp
 from spikelet.kernels.code import Code
-from spikelet.kernels.expressions import ARENA, Expression, Memory, Vector
+from spikelet.kernels.element_chains import Link
+from spikelet.kernels.expressions import ARENA, Expression, Memory, Rectified, Value, Variable, Vector
+from spikelet.kernels.guarded_ranges import ends_reached
+
+Sources = Sequence[Vector | None]
 
 
 def round_shift(value: Expression, bits: int) -> Expression:
     return (value + (1 << bits >> 1)) >> bits
 
 
-def lower_accumulate(code: Code, layer: Accumulate, sources: Sequence[Vector], target: Vector) -> Vector:
-    total, *factors = sources
-    sums = (target,) if total == target else (total, target)
-    with code.variables(1) as (term,):
-        for elements in code.sweep(len(layer.gain), *factors, *sums, layer.gain, layer.shift, unroll=4):
-            first, *second = elements[: len(factors)]
-            *places, gain, shift = elements[len(factors) :]
-            code.set(term, first)
-            if second:
-                code.set(term, term * second[0])
-                code.set(term, term >> layer.product_shift)
-            code.set(term, term * gain)
-            code.set(term, term >> shift)
-            code.set(term, term + places[0])
-            code.set(places[-1], term)
-    return target
+def rescale_link(code: Code, rescale: Rescale, sources: Sources, sums: Range) -> Link:
+    """An end that the `sums` cannot pass costs nothing."""
+    passes_low, passes_high = ends_reached(rescale, sums)
+    rectifies = passes_low and rescale.low == 0 and rescale.flat_low
+    tests_low = passes_low and not rectifies
+
+    def write(value: Variable, total: Expression, bias: Value, shift: Value, *ends: Variable) -> None:
+        shifted = total + bias >> shift
+        code.set(value, Rectified(shifted) if rectifies else shifted)
+        clamp(code, value, ends[0] if tests_low else None, ends[-1] if passes_high else None, rescale.counted)
+
+    limits = (rescale.low,) * tests_low + (rescale.high,) * passes_high
+    shifts_differ = bool(rectifies and np.ptp(rescale.shift))
+    columns = *sources, rescale.bias, rescale.shift
+    return Link(write, columns, limits=limits, is_cheaper_written_out=shifts_differ)
 
 
-def lower_blend(code: Code, sources: Sequence[Vector], width: int) -> Vector:
-    target = code.arena.buffer(width, Cell.I16)
-    with code.holding(1 << UNIT_BITS - 1, cold=True) as (half,), code.variables(2) as (start, change):
-        for gate, kept, new, result in code.sweep(width, *sources, target, unroll=4):
+def accumulate_link(code: Code, layer: Accumulate, sources: Sources) -> Link:
+    def write(value: Variable, gain: Value, shift: Value, total: Expression, *factors: Expression) -> None:
+        term = factors[0] * factors[1] >> layer.product_shift if len(factors) > 1 else factors[0]
+        code.set(value, (term * gain >> shift) + total)
+
+    return Link(write, (layer.gain, layer.shift, *sources))
+
+
+def blend_link(code: Code, sources: Sources) -> Link:
+    def write(value: Variable, gate: Expression, kept: Expression, new: Expression, half: Variable) -> None:
+        with code.variables(1) as (loaded,):
+            start = new if isinstance(new, Variable) else loaded
             code.set(start, new)
-            code.set(change, kept - start)
-            code.set(change, change * gate)
-            code.set(change, (change + half) >> UNIT_BITS)
-            code.set(result, start + change)
-    return target
+            code.set(value, (((kept - start) * gate + half) >> UNIT_BITS) + start)
+
+    return Link(write, tuple(sources), limits=(1 << UNIT_BITS - 1,), variables=1)
 
 
-def lower_lookup(code: Code, lookup: Lookup, source: Vector, width: int) -> Vector:
-    target, bits = code.arena.buffer(width, Cell.I16), lookup.step_bits
+def lookup_link(code: Code, lookup: Lookup, sources: Sources) -> Link:
+    bits = lookup.step_bits
     # The table's pointer takes in as much of its start as it can, which is usually all.
     first, left_over = divmod(lookup.start, 1 << bits)
-    with code.holding(code.arena.constant(lookup.table, Cell.I16).after(-first).address) as (origin,):
+
+    def write(value: Variable, argument: Expression, origin: Variable) -> None:
         table = Vector(Cell.I16, origin)
-        unroll = code.unroll // 2 if bits else None
-        for argument, result in code.sweep(width, source, target, unroll=unroll):
-            if not bits:
-                code.set(result, table[argument])
-                continue
-            with code.holding(argument - left_over) as (along,), code.variables(2) as (entry, height):
-                code.set(entry, table[along >> bits].address)
-                code.set(height, Memory(Cell.I16, entry))
-                code.set(entry, (Memory(Cell.I16, entry + 2) - height) * (along & (1 << bits) - 1))
-                code.set(result, height + round_shift(entry, bits))
-    return target
+        if not bits:
+            code.set(value, table[argument])
+            return
+        with code.variables(2) as (entry, height):
+            code.set(value, argument - left_over)
+            code.set(entry, table[value >> bits].address)
+            code.set(height, Memory(Cell.I16, entry))
+            code.set(entry, (Memory(Cell.I16, entry + 2) - height) * (value & (1 << bits) - 1))
+            code.set(value, round_shift(entry, bits) + height)
+
+    origin = code.arena.constant(lookup.table, Cell.I16).after(-first).address
+    return Link(write, tuple(sources), pointers=(origin,), variables=2 if bits else 0)
 
 
-def lower_product(code: Code, product: FixedProduct, source: Vector) -> Vector:
-    target, one = code.arena.buffer(len(product.left), Cell.I32), code.arena.constant(np.ones(1), source.cell)
+def product_link(code: Code, product: FixedProduct, source: Vector) -> Link:
+    def write(value: Variable, left: Value, right: Value, arena: Variable) -> None:
+        code.set(value, Memory(source.cell, arena + left))
+        code.set(value, value * Memory(source.cell, arena + right))
+
     start, size = offset_of(source), source.cell.size
-    lefts = start + product.left * size
-    rights = np.where(product.right == ONE, offset_of(one), start + product.right * size)
-    with code.holding(ARENA) as (arena,):
-        for result, left, right in code.sweep(len(lefts), target, lefts, rights):
-            code.set(result, Memory(source.cell, arena + left) * Memory(source.cell, arena + right))
-    return target
+    one = offset_of(code.arena.constant(np.ones(1), source.cell))
+    rights = np.where(product.right == ONE, one, start + product.right * size)
+    return Link(write, (start + product.left * size, rights), pointers=(ARENA,))
 
 
 def lower_select(code: Code, select: FixedSelect, source: Vector) -> Vector:

@@ -28,7 +28,7 @@ class Framing:
         self._code, self._inputs, self._channels, self._outputs = code, inputs, channels, outputs
         arena = code.arena
         self.max_bytes = packing.max_frame_bytes(channels, inputs.cell.size)
-        self.packets = arena.constant(np.zeros(2 * frames.PACKET_BYTES), Cell.U8)
+        self.packets = arena.blank(2 * frames.PACKET_BYTES)
         self.inbox = arena.variable(np.zeros(self.max_bytes), Cell.U8)
         blank = frames.encode(frames.ANSWER, bytes(packing.answer_bytes(outputs)))
         self.answer = arena.variable(np.frombuffer(blank, np.uint8), Cell.U8)

@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from spikelet.compiler.bounds import Cell
 from spikelet.compiler.program import Program
 from spikelet.errors import ModelError
 from spikelet.kernels.arena import offset_of
@@ -64,7 +61,7 @@ def _lower(code: Code, program: Program) -> Layout:
     code.arena.reserve_near()
     inputs = code.arena.buffer(program.channels, program.inputs.cell)
     framing = Framing(code, inputs, program.channels, program.outputs)
-    states = code.arena.constant(np.zeros(1), Cell.I32)
+    states = code.arena.blank(4).as_words()
     with code.arguments() as (request, source):
         code.set(CONTROL[tables.REQUEST], request)
         with code.when((request - tables.STEP).differs(0)), code.at_most(0):

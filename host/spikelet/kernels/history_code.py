@@ -8,12 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from spikelet.arrays import Ints
-from spikelet.compiler.bounds import Cell
+from spikelet.compiler.bounds import Cell, Range
 from spikelet.compiler.operations import Delay, FixedFeedback, FixedLag, FixedWindow, Matrix
-from spikelet.kernels.clamp_code import clamp, lower_rescale
+from spikelet.kernels.clamp_code import clamp
 from spikelet.kernels.code import Code, Inputs
+from spikelet.kernels.element_chains import Chain
+from spikelet.kernels.element_code import rescale_link
 from spikelet.kernels.expressions import ARENA, Memory, Vector
-from spikelet.kernels.matrix_code import lower_matrix
+from spikelet.kernels.matrix_code import is_tiny, lower_matrix, tiny_link
 
 
 def lower_restart(code: Code, listed: Memory) -> None:
@@ -34,7 +36,7 @@ def lower_restart(code: Code, listed: Memory) -> None:
 
 
 def copy_buffer(code: Code, count: int, source: Vector, target: Vector) -> None:
-    """A word at a time, since buffers start on a word and end in padding."""
+    """A word at a time, since buffers start and end on a word."""
     code.copy(math.ceil(count * source.cell.size / 4), source.as_words(), target.as_words())
 
 
@@ -85,13 +87,24 @@ def lower_window(code: Code, window: FixedWindow, source: Vector, width: int) ->
     return target
 
 
-def lower_feedback(code: Code, feedback: FixedFeedback, source: Vector, width: int) -> Vector:
-    outputs = len(feedback.initial)
-    both = code.arena.state(np.append(np.zeros(width), feedback.initial), Cell.I16)
-    code.copy(width, source, both)
-    sums = lower_matrix(code, feedback.matrix, Inputs(both))
-    target = lower_rescale(code, feedback.rescale, sums, code.arena.buffer(outputs, Cell.I16))
-    code.copy(outputs, target, both.after(width))
+def lower_feedback(code: Code, feedback: FixedFeedback, source: Vector | Chain, inputs: Range) -> Vector:
+    matrix, rescale, outputs = feedback.matrix, feedback.rescale, len(feedback.initial)
+    both = code.arena.state(np.append(np.zeros(len(inputs)), feedback.initial), Cell.I16)
+    if isinstance(source, Chain):
+        source.store(code, both)
+    else:
+        code.copy(len(inputs), source, both)
+    state = Range.uniform(outputs, rescale.low, rescale.high, Cell.I16)
+    sums = matrix.bound(Range.joined(inputs, state))
+    if is_tiny(matrix):
+        links = [tiny_link(code, matrix, both), rescale_link(code, rescale, [None], sums)]
+    else:
+        links = [rescale_link(code, rescale, [lower_matrix(code, matrix, Inputs(both))], sums)]
+    target = Chain(outputs, tuple(links)).store(code, code.arena.buffer(outputs, Cell.I16))
+    if len(inputs) % 2:
+        code.copy(outputs, target, both.after(len(inputs)))
+    else:
+        copy_buffer(code, outputs, target, both.after(len(inputs)))
     return target
 
 

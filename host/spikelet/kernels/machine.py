@@ -2,24 +2,16 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import NamedTuple
 
 from spikelet.compiler.bounds import Cell
 from spikelet.kernels.allocator import Allocator
-from spikelet.kernels.assembler import Assembler, Assembly, Item, Label, Passes
-from spikelet.kernels.code import Block, Code, Inputs
+from spikelet.kernels.assembler import OR, Assembler, Assembly, Item, Label, Passes
+from spikelet.kernels.code import Block, Code, Inputs, Writer
 from spikelet.kernels.encoding import Register
 from spikelet.kernels.expressions import Condition, Memory, Rectified, Value, Variable
 from spikelet.kernels.tiles import BIAS_BITS
-
-
-class Corrections(NamedTuple):
-    """The words that hold what a product by unsigned weights has to be corrected by."""
-
-    excess: Memory | None = None  # what the weights' bias adds to each output
-    negatives: Memory | None = None  # how many inputs are negative; each leaves a high word one short
 
 
 class MachineCode(Code):
@@ -33,7 +25,7 @@ class MachineCode(Code):
         self._exit = Label()
         self._loops: list[int] = []  # the turns of each loop that is open
         self._rare_blocks: list[Item] = []  # which go after the outermost loop
-        self._corrections: dict[tuple[Inputs, int, bool], Corrections] = {}
+        self._excesses: dict[Inputs, Memory] = {}
 
     @abstractmethod
     def branch(self, condition: Condition, label: Label) -> None: ...
@@ -60,6 +52,9 @@ class MachineCode(Code):
         """These very registers as variables, which no statement then uses as scratch."""
         return self.registers.claiming(*registers)
 
+    def has_registers(self, count: int, cold: int) -> bool:
+        return self.registers.has(count, cold)
+
     def variables(self, count: int, cold: bool = False) -> AbstractContextManager[list[Variable]]:
         return self.claiming(*self.registers.unclaimed(count, cold))
 
@@ -67,6 +62,22 @@ class MachineCode(Code):
     def when(self, condition: Condition) -> Iterator[None]:
         self.branch(~condition, after := Label())
         yield
+        self.asm.place(after)
+
+    def either(self, conditions: Sequence[Condition], then: Writer | None, otherwise: Writer) -> None:
+        *earlier, last = conditions
+        usual, unusual, after = Label(), Label(), Label()
+        for condition in earlier:
+            self.branch(~condition, unusual)
+        self.branch(last, usual)
+        with self.asm.counted(Passes(1)):
+            self.asm.place(unusual)
+            otherwise()
+            if then:
+                self.jump(after)
+            self.asm.items += [OR, usual]
+            if then:
+                then()
         self.asm.place(after)
 
     @contextmanager
@@ -109,25 +120,17 @@ class MachineCode(Code):
     def comment(self, text: str) -> None:
         self.asm.comment(text)
 
-    def corrections(self, inputs: Inputs, length: int, counts_negatives: bool = False) -> Corrections:
-        """One pass serves all the matrices that read these inputs, such as the gates of a recurrent cell."""
-        counts_negatives &= inputs.signed and inputs.shift is None
-        key = inputs, length, counts_negatives
-        if key not in self._corrections:
-            self._corrections[key] = Corrections(*self._add_up(inputs, length, counts_negatives))
-        return self._corrections[key]
+    def excess(self, inputs: Inputs, length: int) -> Memory:
+        """What the bias of unsigned weights adds to each output.
 
-    def _add_up(self, inputs: Inputs, length: int, counts_negatives: bool) -> list[Memory]:
-        words = [self.arena.buffer(1, Cell.I32)[0] for _ in range(1 + counts_negatives)]
-        if known := self.totals.get(inputs.vector):
-            self.set(words[0], known << BIAS_BITS)
-        else:
-            with self.holding(*[0] * len(words)) as sums, self.variables(1) as (value,):
-                for (cell,) in self.sweep(length, inputs.vector):
-                    self.set(value, cell if inputs.shift is None else Rectified(cell >> inputs.shift))
-                    for total, term in zip(sums, (value, value.shifted_down(31)), strict=False):
-                        self.set(total, total + term)
-                self.set(sums[0], sums[0] << BIAS_BITS)
-                for word, total in zip(words, sums, strict=True):
-                    self.set(word, total)
-        return words
+        One pass serves all the matrices that read these inputs, such as the gates of a recurrent cell.
+        """
+        if inputs not in self._excesses:
+            word = self._excesses[inputs] = self.arena.buffer(1, Cell.I32)[0]
+            with self.holding(self.totals.get(inputs.vector, 0)) as (total,):
+                if inputs.vector not in self.totals:
+                    for (cell,) in self.sweep(length, inputs.vector):
+                        value = cell if inputs.shift is None else Rectified(cell >> inputs.shift)
+                        self.set(total, total + value)
+                self.set(word, total << BIAS_BITS)
+        return self._excesses[inputs]

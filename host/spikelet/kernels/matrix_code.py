@@ -5,12 +5,35 @@ import numpy as np
 from spikelet.compiler.bounds import Cell
 from spikelet.compiler.operations import Layer, Matrix, Rescale, Taps
 from spikelet.kernels.code import Code, Inputs
-from spikelet.kernels.expressions import Memory, Vector
+from spikelet.kernels.element_chains import Link
+from spikelet.kernels.expressions import Memory, Variable, Vector
+
+_TINY_OUTPUTS, _TINY_TERMS = 4, 12
+
+
+def is_tiny(matrix: Matrix) -> bool:
+    """Whether setting a loop up would cost more than the products."""
+    return len(matrix.bias) <= _TINY_OUTPUTS and int(np.count_nonzero(matrix.weights)) <= _TINY_TERMS
+
+
+def tiny_link(code: Code, matrix: Matrix, source: Vector) -> Link:
+    """Its weights are in the code."""
+
+    def write(value: Variable, output: int, *pointer: Variable) -> None:
+        inputs, weights = Vector(source.cell, *pointer) if pointer else source, matrix.weights[output]
+        code.set(value, int(matrix.bias[output]))
+        for index in np.flatnonzero(weights).tolist():
+            weight = int(weights[index])
+            term = inputs[index] * abs(weight)
+            code.set(value, value + term if weight > 0 else value - term)
+
+    is_near = code.is_near(source, matrix.weights.shape[1])
+    return Link(write, (np.arange(len(matrix.bias)),), pointers=() if is_near else (source.address,))
 
 
 def lower_matrix(code: Code, matrix: Matrix, inputs: Inputs) -> Vector:
-    target = code.arena.buffer(len(matrix.bias), Cell.I32)
-    _multiply(code, matrix, inputs, code.arena.constant(matrix.bias, Cell.I32), target)
+    target = code.arena.sums(len(matrix.bias))
+    _multiply(code, matrix, inputs, None, target)
     return target
 
 
@@ -27,12 +50,16 @@ def lower_taps(code: Code, matrix: Matrix, taps: Taps, inputs: Inputs) -> Vector
 def can_finish(code: Code, reader: Layer | None, rescale: Rescale) -> bool:
     """Whether this is a plain ReLU, and its reader a matrix that can apply it while it reads."""
     plain = rescale.low == 0 and rescale.flat_low and not rescale.bias.any() and not np.ptp(rescale.shift)
-    return plain and isinstance(reader, Matrix) and not reader.is_sparse and code.rectifies_inputs(reader)
+    if not (plain and isinstance(reader, Matrix)):
+        return False
+    return not (reader.is_sparse or is_tiny(reader)) and code.rectifies_inputs(reader)
 
 
-def _multiply(code: Code, matrix: Matrix, inputs: Inputs, base: Vector, target: Vector) -> None:
+def _multiply(code: Code, matrix: Matrix, inputs: Inputs, base: Vector | None, target: Vector) -> None:
     if matrix.is_sparse:
-        _sparse_product(code, matrix, inputs.vector, base, target)
+        _sparse_product(
+            code, matrix, inputs.vector, base or code.arena.constant(matrix.bias, Cell.I32), target
+        )
     else:
         code.multiply(matrix, inputs, base, target)
 

@@ -15,7 +15,7 @@ from spikelet.kernels.control_words import HeadWords
 from spikelet.kernels.element_code import round_shift
 from spikelet.kernels.expressions import Memory, Variable, Vector
 from spikelet.kernels.history_code import copy_buffer
-from spikelet.kernels.output_limits import lower_envelope
+from spikelet.kernels.output_limits import doubt_limits, lower_envelope
 from spikelet.kernels.shaping_code import lower_shaping
 from spikelet_wire.tables import BIAS_BITS
 from spikelet_wire.tuning import DEBIAS_FROZEN, DEBIAS_OFF, MAX_FRAMES
@@ -38,19 +38,34 @@ def lower_stage(
     weights = stage.speed_weights
     if is_shared:
         copy_buffer(code, len(weights), values, values := code.arena.buffer(len(weights), Cell.I16))
-    if stage.debias:
-        _debias(code, stage.debias, values, weights, words, verdict)
-    if stage.envelope and verdict:
-        values = lower_envelope(code, stage.envelope, values, weights, verdict)
+    with code.variables(1) as (value,):
+        if stage.envelope and verdict:
+            previous = code.arena.state(np.zeros(len(weights), np.int64), Cell.I16)
+            doubt_limits(code, stage.envelope, values, weights, doubt=value)
+            # One test takes most frames past both the bias and the envelope.
+            with code.when((value | words.tuned | verdict).differs(0)):
+                _debias(code, stage.debias, values, weights, words, verdict, value)
+                lower_envelope(code, stage.envelope, values, previous, weights, verdict, value)
+            copy_buffer(code, len(weights), values, previous)
+        else:
+            _debias(code, stage.debias, values, weights, words, verdict, value)
     lower_shaping(code, values, weights, words, stage.rounds_speed_up)
 
 
 def _debias(
-    code: Code, debias: Debias, values: Vector, weights: Ints, words: HeadWords, verdict: Memory | None
+    code: Code,
+    debias: Debias | None,
+    values: Vector,
+    weights: Ints,
+    words: HeadWords,
+    verdict: Memory | None,
+    value: Variable,
 ) -> None:
-    """In place. The runtime clears the estimate when it switches this off."""
+    """In place, with `value` as scratch. The runtime clears the estimate when it switches this off."""
+    if not debias:
+        return
     setting, count = words.settings[SHAPING_SETTINGS], len(weights)
-    with code.when(setting.differs(DEBIAS_OFF)), code.variables(1) as (value,):
+    with code.when(setting.differs(DEBIAS_OFF)):
         code.comment("Remove the bias, and let a fast movement move its estimate")
         with code.holding(0, cold=True) as (squares,):
             for velocity, bias, weight in code.sweep(count, values, words.bias, weights, unroll=1):

@@ -2,10 +2,7 @@
 
 import math
 
-import numpy as np
-
 from spikelet.arrays import Ints
-from spikelet.compiler.bounds import Cell
 from spikelet.compiler.envelope import FACTOR_BITS, KEEP_BITS, Envelope
 from spikelet.compiler.shaping import WEIGHT_BITS
 from spikelet.kernels.artefact_guard import is_artefact
@@ -15,24 +12,34 @@ from spikelet.kernels.expressions import Memory, Variable, Vector
 from spikelet.kernels.shaping_code import square_root
 
 
+def doubt_limits(
+    code: Code, envelope: Envelope, outputs: Vector, speed_weights: Ints, doubt: Variable
+) -> None:
+    """Set `doubt` to 0 only if the outputs are so small that they reach no limit."""
+    bits = _safe_bits(envelope, speed_weights)
+    code.set(doubt, 0 if bits >= 0 else -1)
+    with code.holding(1 << max(bits, 0)) as (safe,):
+        for (output,) in code.sweep(len(speed_weights), outputs):
+            code.set(doubt, doubt | output + safe)
+    code.set(doubt, doubt >> bits + 1)
+
+
 def lower_envelope(
-    code: Code, envelope: Envelope, outputs: Vector, speed_weights: Ints, verdict: Memory
-) -> Vector:
-    """`verdict` is the guard's."""
+    code: Code,
+    envelope: Envelope,
+    outputs: Vector,
+    previous: Vector,
+    speed_weights: Ints,
+    verdict: Memory,
+    value: Variable,
+) -> None:
+    """In place. `previous` is the frame before's result, `verdict` the guard's, and `value` scratch."""
     code.comment("Keep the outputs within training's envelope")
-    count, bits = len(speed_weights), _safe_bits(envelope, speed_weights)
-    limited = code.arena.state(np.zeros(count, np.int64), Cell.I16)
-    with code.when(is_artefact(verdict)):
-        _fade(code, envelope, limited, outputs)
-    with code.holding(0 if bits >= 0 else -1) as (doubt,):
-        with code.holding(1 << max(bits, 0)) as (safe,), code.variables(1) as (value,):
-            for output, kept in code.sweep(count, outputs, limited):
-                code.set(value, output)
-                code.set(kept, value)
-                code.set(doubt, doubt | value + safe)
-        with code.when((doubt >> bits + 1).differs(0)), code.when(~is_artefact(verdict)):
-            _limit(code, envelope, limited, speed_weights, value=doubt)
-    return limited
+    code.either(
+        [~is_artefact(verdict)],
+        lambda: _limit(code, envelope, outputs, speed_weights, value),
+        lambda: _fade(code, envelope, previous, outputs, value),
+    )
 
 
 def _safe_bits(envelope: Envelope, speed_weights: Ints) -> int:
@@ -42,12 +49,11 @@ def _safe_bits(envelope: Envelope, speed_weights: Ints) -> int:
     return int(min(envelope.limits.min(), max(by_speed, 0))).bit_length() - 1
 
 
-def _fade(code: Code, envelope: Envelope, previous: Vector, outputs: Vector) -> None:
+def _fade(code: Code, envelope: Envelope, previous: Vector, outputs: Vector, kept: Variable) -> None:
     """Rounds towards zero, so that a velocity ends at rest."""
-    with code.variables(1) as (kept,):
-        for last, output, keep in code.sweep(len(envelope.keep), previous, outputs, envelope.keep, unroll=1):
-            code.set(kept, last * keep)
-            code.set(output, kept + (kept >> 31 & (1 << KEEP_BITS) - 1) >> KEEP_BITS)
+    for last, output, keep in code.sweep(len(envelope.keep), previous, outputs, envelope.keep, unroll=1):
+        code.set(kept, last * keep)
+        code.set(output, kept + (kept >> 31 & (1 << KEEP_BITS) - 1) >> KEEP_BITS)
 
 
 def _limit(code: Code, envelope: Envelope, outputs: Vector, weights: Ints, value: Variable) -> None:

@@ -21,15 +21,17 @@ def lower_shaping(code: Code, source: Vector, weights: Ints, words: HeadWords, r
     count, outputs, follow = len(weights), words.outputs, words.settings[0]
     half, slack = speed_margins(count, rounds_up)
     smoothed = code.arena.state(np.zeros(count, np.int64), Cell.I32)
-    with code.variables(1) as (value,):
-        with code.when(words.tuned.equals(0)), code.at_most(0):  # the other way is longer
-            code.comment("Neutral settings pass the outputs on")
-            for new, state, output in code.sweep(count, source, smoothed, outputs):
-                code.set(value, new)
-                code.set(output, value)
-                code.set(state, value << STATE_BITS)
-        with code.when(words.tuned.differs(0)), code.holding(0, cold=True) as (squares,):
-            code.comment("Smoothing")
+
+    def pass_on(value: Variable) -> None:
+        code.comment("Neutral settings pass the outputs on")
+        for new, state, output in code.sweep(count, source, smoothed, outputs):
+            code.set(value, new)
+            code.set(output, value)
+            code.set(state, value << STATE_BITS)
+
+    def shape(value: Variable) -> None:
+        code.comment("Smoothing")
+        with code.holding(0, cold=True) as (squares,):
             for new, state, output, weight in code.sweep(count, source, smoothed, outputs, weights, unroll=1):
                 code.set(value, round_shift(((new << STATE_BITS) - state) * follow, FOLLOW_BITS) + state)
                 code.set(state, value)
@@ -38,8 +40,11 @@ def lower_shaping(code: Code, source: Vector, weights: Ints, words: HeadWords, r
                 code.set(value, (value * weight + half) >> WEIGHT_BITS)
                 code.set(squares, squares + value * value)
             _factor(code, value, squares, words.settings, slack)
-            for (output,) in code.sweep(count, outputs, unroll=1):
-                code.set(output, round_shift(output * value, GAIN_BITS))
+        for (output,) in code.sweep(count, outputs, unroll=1):
+            code.set(output, round_shift(output * value, GAIN_BITS))
+
+    with code.variables(1) as (value,):
+        code.either([words.tuned.equals(0)], lambda: pass_on(value), lambda: shape(value))
 
 
 def _factor(code: Code, factor: Variable, squares: Variable, settings: Vector, slack: int) -> None:

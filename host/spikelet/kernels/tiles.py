@@ -12,14 +12,16 @@ BIAS_BITS = 7  # an unsigned weight is stored plus `1 << BIAS_BITS`, which the i
 EVEN_BYTES = 0x00FF_00FF
 PACKED_BIAS = 0x0001_0001 << BIAS_BITS  # of both halves of a word
 UPPER_BYTE = 24  # bits below it in a word
+LIFT = (1 << 15) + 1  # makes any 16-bit input positive
 
 
 class Style(Enum):
     """How a tile's weights are stored, and so how they are multiplied."""
 
     # A word holds two outputs' 8-bit weights, 16 bits apart, so that one multiply serves both. While the
-    # counts are small, neither half can overflow. If a guard finds that they were not, a second scan sums
-    # the upper halves alone, and the lower ones follow exactly from the difference.
+    # counts are small, neither half can overflow. Where the artefact guard does not see to that, the scan has
+    # a guard of its own. If that trips, a second scan sums the upper halves alone, and the lower ones follow
+    # exactly from the difference.
     PACKED = auto()
     # Two packed words in one, as four unsigned bytes. A shift and a mask give the odd bytes. The word is
     # multiplied whole, and their sums are taken out afterwards, which leaves the even bytes'.
@@ -32,7 +34,11 @@ class Style(Enum):
     DUAL_BYTES = auto()
     # A word holds an unsigned weight in its lowest byte and a signed one in its highest. The low word of a
     # product gives the one, and the high word the other, so that two weights take one load.
+    # No input may be negative.
     WIDE = auto()
+    # As WIDE, for signed inputs. Each is first lifted above zero, and both weights are signed. A negative low
+    # weight then always leaves the high word one short, so the bias can make up for that and for the lift.
+    WIDE_LIFTED = auto()
     IMMEDIATES = auto()  # in the code
 
     @property
@@ -46,6 +52,10 @@ class Style(Enum):
     @property
     def is_packed(self) -> bool:
         return self in (Style.PACKED, Style.PACKED_BYTES)
+
+    @property
+    def is_wide(self) -> bool:
+        return self in (Style.WIDE, Style.WIDE_LIFTED)
 
     @property
     def needs_excess(self) -> bool:
@@ -70,8 +80,9 @@ class Shape:
     unroll: int  # rows to a turn
     skip_zeros: bool
     skip_words: bool  # test four counts at once
-    allowance: int = 0  # the guarded sum of counts up to which packed halves cannot overflow
+    allowance: int | None = None  # the guarded sum of counts up to which packed halves hold; None for any
     given_total: bool = False  # whether the scan is told the inputs' sum, for its guard or its bias
+    mixed_base: bool = False  # whether each low word's base already holds its high word's, as the sums will
 
     @property
     def row_bytes(self) -> int:
@@ -88,6 +99,11 @@ class Shape:
         return self.columns if self.style.needs_excess else self.outputs
 
     @property
+    def needs_total(self) -> bool:
+        """Whether a packed scan has a use for the sum of its counts."""
+        return self.allowance is not None or self.style is Style.PACKED_BYTES
+
+    @property
     def step(self) -> int:
         """Bytes of input to a row."""
         return self.cell.size * self.style.inputs_per_row
@@ -100,7 +116,7 @@ class Shape:
         if self.style.needs_excess:  # but not the rows of padding, whose inputs are in no sum
             grid[:inputs, :: 1 if self.style is Style.BYTES else 2] += 1 << BIAS_BITS
         match self.style:
-            case Style.PACKED | Style.WIDE:
+            case Style.PACKED | Style.WIDE | Style.WIDE_LIFTED:
                 shift = 16 if self.style is Style.PACKED else UPPER_BYTE
                 stored = ((grid[:, 1::2] << shift) + grid[:, 0::2]).astype("<i4")
             case Style.PACKED_BYTES:

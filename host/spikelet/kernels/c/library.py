@@ -44,7 +44,7 @@ def c_files_for(program: Program, **description: object) -> dict[str, str]:
     code = CSource()
     heads = lay_out(code.arena, program)
     inputs = code.arena.buffer(program.channels, program.inputs.cell)
-    states = code.arena.constant(np.zeros(1), Cell.I32)
+    states = code.arena.blank(4).as_words()
     with code.function("restart"):
         lower_restart(code, states[0])
     with code.function("step"):

@@ -3,7 +3,7 @@
 Values are unsigned, so that arithmetic wraps as a CPU's does and nothing is undefined.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import count, islice
 
@@ -11,7 +11,7 @@ from spikelet.compiler.bounds import Cell
 from spikelet.compiler.operations import Matrix
 from spikelet.kernels.arena import offset_of
 from spikelet.kernels.c.matrix_functions import MEMBERS, matrix_function
-from spikelet.kernels.code import Code, Inputs
+from spikelet.kernels.code import Code, Inputs, Writer
 from spikelet.kernels.expressions import (
     ARENA,
     Binary,
@@ -73,6 +73,17 @@ class CSource(Code):
         with self._block(f"if ({_test(condition)}) "):
             yield
 
+    def either(self, conditions: Sequence[Condition], then: Writer | None, otherwise: Writer) -> None:
+        all_hold = " && ".join(map(_test, conditions))
+        if then:
+            with self._block(f"if ({all_hold}) "):
+                then()
+        with self._block("else " if then else f"if (!({all_hold})) "):
+            otherwise()
+
+    def wide_constant(self, number: int) -> Value:
+        return number
+
     @contextmanager
     def repeat(self, condition: Condition, turns: int = 0) -> Iterator[None]:
         with self._block("do ", f" while ({_test(condition)});"):
@@ -90,7 +101,8 @@ class CSource(Code):
     def rectifies_inputs(self, matrix: Matrix) -> bool:
         return False
 
-    def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector, target: Vector) -> None:
+    def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector | None, target: Vector) -> None:
+        base = base or self.arena.constant(matrix.bias, Cell.I32)
         name, self._matrices = f"matrix_{self._matrices}", self._matrices + 1
         self.functions.append(matrix_function(name, matrix, inputs.vector.cell))
         places = (offset_of(vector) // vector.cell.size for vector in (inputs.vector, base, target))

@@ -3,32 +3,37 @@
 from math import ceil
 
 from spikelet.compiler.bounds import Cell
-from spikelet.kernels.assembler import Label
 from spikelet.kernels.expressions import Expression, Memory, Value, Variable, Vector
 from spikelet.kernels.risc.tile_loop import Place, TileLoop
 from spikelet.kernels.tiles import BIAS_BITS, EVEN_BYTES, PACKED_BIAS, Style
+
+NARROW_PACKED = 2  # outputs; for so few, a test for a count of one costs all that it saves
 
 _BORROW = 256  # added to a packed word, undoes what a negative lower half took from the upper
 
 
 class PackedLoop(TileLoop):
-    _guard: Place  # the sum of the counts
+    _guard: Place | None = None  # sums the counts, where halves may overflow
+    _total: Expression | None  # that, or the sum that was given
     _mask: Variable
     _one: Value = 1
 
     def _tile(
-        self, first: Expression, base: Expression, target: Expression, *corrections: Expression
+        self, first: Expression, base: Expression, target: Expression, total: Expression | None
     ) -> None:
         code, shape = self.code, self.shape
-        self._guard = self._place()
+        if shape.allowance is not None:
+            self._guard = self._place()
+        self._total = self._guard or total
         if shape.style is Style.PACKED_BYTES:
             (self._mask,) = self._scope.enter_context(code.holding(EVEN_BYTES))
-        elif self._spare > 0 and code.zero:  # such a CPU compares only registers
+        elif self._tests_for_one and self._spare > 0 and code.zero:  # such a CPU compares only registers
             code.set(one := self._place(), 1)
             self._one = one
         if self.segment == shape.rows:
             code.set(self._source, first)
-            code.set(self._end, self._source + shape.rows)
+            if shape.rows > shape.unroll or self._guard:
+                code.set(self._end, self._source + shape.rows)
             self._segment(first, base, target)
             return
         with code.stack_slots(3) as (start, beyond, so_far):
@@ -48,25 +53,26 @@ class PackedLoop(TileLoop):
     def _segment(self, start: Expression, so_far: Expression, results: Expression) -> None:
         """Scan from `start`, where the source points. `results` gets the outputs plus those at `so_far`."""
         code, shape, sums = self.code, self.shape, self._sums
-        code.set(self._guard, 0)
+        if self._guard:
+            code.set(self._guard, 0)
         self._clear()
         with self._turns(shape.unroll):
             self._turn()
         if shape.style is Style.PACKED_BYTES:
-            code.set(self._value, self._guard * PACKED_BIAS)
+            assert self._total
+            code.set(self._value, self._total * PACKED_BIAS)
             for even, odd in zip(sums[0::2], sums[1::2], strict=True):
                 code.set(even, even - (odd << 8) - self._value)
                 code.set(odd, odd - self._value)
         base, target = self._pointing(self._value, so_far), self._pointing(self._source, results)
-        code.branch(self._guard > shape.allowance, overflowed := Label())
-        with code.at_most(0):  # the other way is longer
+        if self._guard and shape.allowance is not None:
+            code.either(
+                [self._guard <= shape.allowance],
+                lambda: self._write_halves(base, target),
+                lambda: self._rescan(start, base, target, results),
+            )
+        else:
             self._write_halves(base, target)
-            code.jump(done := Label())
-        code.asm.place(overflowed)
-        for output in range(shape.outputs):
-            code.set(target[output], base[output] + (0 if output % 2 else sums[output // 2]))
-        self._rescan(start, results)
-        code.asm.place(done)
 
     def _write_halves(self, base: Vector, target: Vector) -> None:
         code, shape, sums = self.code, self.shape, self._sums
@@ -81,10 +87,12 @@ class PackedLoop(TileLoop):
                 code.set(total, total - lower >> 16)
                 code.set(target[output + 1], base[output + 1] + total)
 
-    def _rescan(self, start: Expression, results: Expression) -> None:
-        """The whole sums are in the lower outputs. Sum the upper halves alone, and move them to their own."""
+    def _rescan(self, start: Expression, base: Vector, target: Vector, results: Expression) -> None:
+        """Put the whole sums in the lower outputs. Sum the upper halves alone, and move them to their own."""
         code, shape, sums = self.code, self.shape, self._sums
         code.comment("The counts were too large for 16 bits")
+        for output in range(shape.outputs):
+            code.set(target[output], base[output] + (0 if output % 2 else sums[output // 2]))
         code.set(self._source, start)
         code.set(self._value, self._end - self._source)
         code.set(self._row, self._row - self._value * shape.row_bytes)
@@ -110,29 +118,37 @@ class PackedLoop(TileLoop):
         for total in self._sums:
             self.code.set(total, 0)
 
-    def _add_products(self, row: int, after: Label) -> None:
-        if self.shape.style is Style.PACKED:
-            self._add_packed(row, after)
-        else:
-            self._add_packed_bytes(row)
+    @property
+    def _tests_for_one(self) -> bool:
+        return self.shape.skip_zeros and self.shape.outputs > NARROW_PACKED
 
-    def _add_packed(self, row: int, after: Label) -> None:
+    def _add_products(self, row: int) -> None:
         """A count of one needs no multiply, and no guard: the allowance leaves room for all of them."""
-        code = self.code
-        code.branch(self._value.equals(self._one), one := Label())
-        code.set(self._guard, self._guard + self._value)
+        if self.shape.style is Style.PACKED_BYTES:
+            self._add_packed_bytes(row)
+        elif self._tests_for_one:
+            is_one = self._value.equals(self._one)
+            self.code.either([is_one], lambda: self._add_weights(row), lambda: self._add_packed(row))
+        else:
+            self._add_packed(row)
+
+    def _tally(self) -> None:
+        if self._guard:
+            self.code.set(self._guard, self._guard + self._value)
+
+    def _add_weights(self, row: int) -> None:
+        for batch in self._loaded_weights(row):
+            for index, word in batch:
+                self.code.set(self._sums[index], self._sums[index] + word)
+
+    def _add_packed(self, row: int) -> None:
+        self._tally()
         for batch in self._loaded_weights(row):
             self._accumulate(batch)
-        code.jump(after)
-        code.asm.place(one)
-        with code.at_most(0):  # the other way is longer
-            for batch in self._loaded_weights(row):
-                for index, word in batch:
-                    code.set(self._sums[index], self._sums[index] + word)
 
     def _add_packed_bytes(self, row: int) -> None:
         code, weights = self.code, Vector(Cell.I32, self._row + row * self.shape.row_bytes)
-        code.set(self._guard, self._guard + self._value)
+        self._tally()
         for index in range(self.shape.words):
             with code.holding(weights[index]) as (word,), code.holding(word >> 8) as (odd,):
                 code.set(odd, odd & self._mask)

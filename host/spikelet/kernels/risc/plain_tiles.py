@@ -1,33 +1,27 @@
 """Tiles with a whole register for each output's sum."""
 
-from spikelet.kernels.assembler import Label
 from spikelet.kernels.encoding import Register
 from spikelet.kernels.expressions import Expression
 from spikelet.kernels.risc.tile_loop import TileLoop
-from spikelet.kernels.tiles import UPPER_BYTE, Style
+from spikelet.kernels.tiles import UPPER_BYTE
 
 
 class PlainLoop(TileLoop):
     def _tile(
-        self, first: Expression, base: Expression, target: Expression, *corrections: Expression
+        self, first: Expression, base: Expression, target: Expression, total: Expression | None
     ) -> None:
         code, shape, sums = self.code, self.shape, self._sums
-        excess, negatives, *_ = *corrections, None, None
-        pairs = list(zip(sums[0::2], sums[1::2], strict=True)) if shape.style is Style.WIDE else []
+        pairs = list(zip(sums[0::2], sums[1::2], strict=True)) if shape.style.is_wide else []
         starts = self._pointing(self._source, base)
-        for output, total in enumerate(sums):
-            code.set(total, starts[output])
+        for output, running in enumerate(sums):
+            code.set(running, starts[output])
         # A low word also holds the other output's products. They come out at the end, with its base.
-        for low, high in pairs:
+        for low, high in () if shape.mixed_base else pairs:
             code.set(low, low + (high << UPPER_BYTE))
-        if excess:
-            code.set(self._value, excess)
-            for total in sums[0::2] if pairs else sums:
-                code.set(total, total - self._value)
-        if negatives:
-            code.set(self._value, negatives)
-            for _, high in pairs:
-                code.set(high, high + self._value)
+        if total:
+            code.set(self._value, total)
+            for running in sums[0::2] if pairs else sums:
+                code.set(running, running - self._value)
 
         code.set(self._source, first)
         if shape.rows > shape.unroll:
@@ -38,11 +32,11 @@ class PlainLoop(TileLoop):
         for low, high in pairs:
             code.set(low, low - (high << UPPER_BYTE))
         results = self._pointing(self._source, target)
-        for output, total in enumerate(sums):
-            code.set(results[output], total)
+        for output, running in enumerate(sums):
+            code.set(results[output], running)
 
-    def _add_products(self, row: int, after: Label) -> None:
-        if self.shape.style is Style.WIDE:
+    def _add_products(self, row: int) -> None:
+        if self.shape.style.is_wide:
             self._add_wide(row)
         else:
             for batch in self._loaded_weights(row):

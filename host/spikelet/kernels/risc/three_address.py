@@ -53,6 +53,8 @@ class ThreeAddressCode(MachineCode):
     parameters: Sequence[Register]  # that a function's arguments come in
     outgoing: Sequence[Register]  # that it passes arguments on in
     stack_pointer: Register
+    largest_immediate = 2047
+    tree_splits = 400
     zero: Register | None = None  # a register that always reads 0
     loads: Mapping[Cell, str]
     stores: Mapping[Cell, str]
@@ -208,11 +210,15 @@ class ThreeAddressCode(MachineCode):
             self._evaluate(value, Register(target.number))
         self.registers.end_statement()
 
+    def reaches(self, memory: Memory) -> bool:
+        offset = split_offset(memory.address)[1]
+        return self.instructions.encode(self.loads[memory.cell], self.result, self.result, offset) is not None
+
     def divide(self, quotient: Variable, dividend: Variable, divisor: Variable, bits: int) -> None:
         self.asm(self.divider, *(Register(item.number) for item in (quotient, dividend, divisor)))
 
     def jump(self, label: Label) -> None:
-        self.asm.reach(label, [("j",)])
+        self.asm.reach(label, [("j",)], is_jump=True)
 
     def branch(self, condition: Condition, label: Label) -> None:
         self._branch_by(self._comparison(condition), label)
@@ -284,8 +290,8 @@ class ThreeAddressCode(MachineCode):
 
     def _base_and_offset(self, memory: Memory) -> tuple[Register, int]:
         pointer, offset = split_offset(memory.address)
-        fits = self.instructions.encode(self.loads[memory.cell], self.result, self.result, offset)
-        near = offset if fits else self._near_part(offset) // memory.cell.size * memory.cell.size
+        size = memory.cell.size
+        near = offset if self.reaches(memory) else self._near_part(offset) // size * size
         return self._evaluate(pointer + (offset - near)), near
 
 

@@ -18,8 +18,9 @@ _BATCH = 2  # weights in flight, so that no instruction waits for the load or th
 
 def working_registers(style: Style) -> int:
     """Beside the sums: two pointers, the input, and room for the products."""
-    # WIDE has two products of each word, and the input shifted up. PACKED_BYTES has its mask.
-    return 3 + {Style.WIDE: 2 * _BATCH + 1, Style.PACKED_BYTES: _BATCH + 1}.get(style, _BATCH)
+    if style.is_wide:
+        return 3 + 2 * _BATCH + 1  # two products of each word, and the input shifted up
+    return 3 + _BATCH + (style is Style.PACKED_BYTES)  # which has its mask
 
 
 class TileLoop(ABC):
@@ -40,13 +41,13 @@ class TileLoop(ABC):
 
     @abstractmethod
     def _tile(
-        self, first: Expression, base: Expression, target: Expression, *corrections: Expression
+        self, first: Expression, base: Expression, target: Expression, total: Expression | None
     ) -> None:
         """Multiply the inputs from `first` by one tile, and leave the row pointer at the next."""
 
     @abstractmethod
-    def _add_products(self, row: int, after: Label) -> None:
-        """Of the input in hand, by a row of this turn. The label is at the row's end."""
+    def _add_products(self, row: int) -> None:
+        """Of the input in hand, by a row of this turn."""
 
     def write(
         self,
@@ -54,9 +55,9 @@ class TileLoop(ABC):
         table: Expression,
         base: Expression,
         target: Expression,
-        *corrections: Expression,
+        total: Expression | None = None,
     ) -> None:
-        """Takes four addresses, and any `Corrections`. Those that are stack slots are used up."""
+        """Takes four addresses, and the excess or the sum of the counts. Stack slots are used up."""
         code, shape, looped = self.code, self.shape, self.tiles > 1
         code.comment(
             f"{shape.style.name} scan of {shape.rows} rows into {self.tiles} x {shape.outputs} outputs"
@@ -65,7 +66,7 @@ class TileLoop(ABC):
             enter = self._scope.enter_context
             self._row, self._source, self._value = enter(code.variables(3))
             code.set(self._row, table)
-            first, *corrections_kept = map(self._kept, (source, *corrections))
+            first, total = self._kept(source), total and self._kept(total)
             pointers = [self._slot_with(address) for address in (base, target)] if looped else []
             base, target = pointers or map(self._kept, (base, target))
             last = self._slot_with(target + 4 * self.tiles * shape.outputs) if looped else 0
@@ -74,7 +75,7 @@ class TileLoop(ABC):
             self._sums = enter(code.variables(shape.sums))
             self._end = self._place()
             with code.repeat(target.differs(last), self.tiles) if looped else nullcontext():
-                self._tile(first, base, target, *corrections_kept)
+                self._tile(first, base, target, total)
                 for pointer in pointers:
                     code.set(pointer, pointer + 4 * shape.outputs)
 
@@ -97,6 +98,9 @@ class TileLoop(ABC):
         return self._scope.enter_context(self.code.variables(1))[0]
 
     def _pointing(self, pointer: Variable, address: Expression) -> Vector:
+        vector = Vector(Cell.I32, address)
+        if self.code.is_near(vector, self.shape.outputs):
+            return vector
         self.code.set(pointer, address)
         return Vector(Cell.I32, pointer)
 
@@ -107,8 +111,9 @@ class TileLoop(ABC):
         loop: Block = code.repeat(self._source.differs(self._end), turns) if turns > 1 else nullcontext()
         with loop:
             yield
-            code.set(self._row, self._row + rows * self.shape.row_bytes)
-            code.set(self._source, self._source + rows * self.shape.step)
+            if turns > 1 or self.tiles > 1 or self.shape.allowance is not None:
+                code.set(self._row, self._row + rows * self.shape.row_bytes)
+                code.set(self._source, self._source + rows * self.shape.step)
 
     def _turn(self) -> None:
         code, shape = self.code, self.shape
@@ -126,7 +131,7 @@ class TileLoop(ABC):
             code.branch(value <= 0, after)
         elif shape.skip_zeros:
             code.branch(value.equals(0), after)
-        self._add_products(row, after)
+        self._add_products(row)
         code.asm.place(after)
 
     def _loaded_weights(self, row: int) -> Iterator[list[tuple[int, Variable]]]:

@@ -32,7 +32,7 @@ class ThumbAssembler(Assembler):
             routes = [[(f"b{condition}",)]]
             for jump, size in jumps.items():
                 routes.append([(skip, size - 2), (jump,)])
-        self.reach(label, *routes)
+        self.reach(label, *routes, is_jump=self.may_use_lr and not condition)
 
     def branch_if_zero(self, register: Register, label: Label) -> None:
         if self.dsp:

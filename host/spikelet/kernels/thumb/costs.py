@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from spikelet.compiler.bounds import Cell
+from spikelet.kernels.code import Inputs
 from spikelet.kernels.plans import Cost, Plan
 from spikelet.kernels.thumb import immediates
 from spikelet.kernels.thumb.scan import MAX_SUMS, SPARE
@@ -21,13 +22,13 @@ _PACKED_CALL = 55  # the same, with the guard
 class ThumbOneCosts:
     compact: bool
 
-    def tile_sizes(self, outputs: int, cell: Cell) -> Mapping[Style, range]:
+    def tile_sizes(self, outputs: int, inputs: Inputs) -> Mapping[Style, range]:
         return {
             Style.HALVES: range(2, _MAX_SUMS_THUMB_1 + 1, 2),
             Style.BYTES: range(4, _MAX_SUMS_THUMB_1 + 1, 4),
             Style.PACKED: range(2, 2 * MAX_SUMS + 1, 2),
             Style.PACKED_BYTES: range(4, 2 * _MAX_SUMS_THUMB_1 + 1, 4),
-            Style.WORDS: range(0) if cell is Cell.U8 else range(1, _MAX_HIGH_SUMS + 1),
+            Style.WORDS: range(0) if inputs.cell is Cell.U8 else range(1, _MAX_HIGH_SUMS + 1),
             Style.IMMEDIATES: range(1, immediates.MAX_SUMS + 1),
         }
 
@@ -52,6 +53,10 @@ class ThumbOneCosts:
             case Style.PACKED_BYTES:
                 words = ceil(outputs / 4)  # each a load, a shift, a mask and two products
                 return Cost(start + 1 + 8 * words, _ZERO_ROW, _PACKED_CALL + 31 * words)
+            case Style.PACKED if not skip_zeros:
+                words = ceil(outputs / 2)
+                row = _loads(words, min(5, len(SPARE) - words)) + 2 * words
+                return Cost(start + row, _ZERO_ROW, _CALL + 13 * words)
             case _:
                 words, product = ceil(outputs / 2), 1.4  # most counts are one, and need no multiply
                 row = 4 + _loads(words, min(5, len(SPARE) + 1 - words)) + product * words
@@ -63,7 +68,7 @@ class ThumbOneCosts:
 class DspCosts:
     compact: bool
 
-    def tile_sizes(self, outputs: int, cell: Cell) -> Mapping[Style, range]:
+    def tile_sizes(self, outputs: int, inputs: Inputs) -> Mapping[Style, range]:
         even = range(2, MAX_SUMS + 1, 2)
         return {
             Style.HALVES: even,
@@ -79,12 +84,13 @@ class DspCosts:
         if style.inputs_per_row == 2 and cell is Cell.U8:
             start += 2  # spread two bytes over two halves
         pairs, fours = ceil(outputs / 2), ceil(outputs / 4)
+        packed_call = _PACKED_CALL if plan.may_overflow else _CALL
         words, sums, arithmetic, ends = {
             Style.HALVES: (pairs, outputs, outputs, _CALL + 2 * outputs),
             Style.DUAL: (outputs, outputs, outputs, _CALL + 2 * outputs),
             Style.DUAL_BYTES: (pairs, 2 * pairs, 3 * pairs, _CALL + 7 * pairs),
-            Style.PACKED: (pairs, pairs, pairs, _PACKED_CALL + 10 * pairs),
-            Style.PACKED_BYTES: (fours, 2 * fours, 3 * fours, _PACKED_CALL + 8 + 25 * fours),
+            Style.PACKED: (pairs, pairs, pairs, packed_call + 10 * pairs),
+            Style.PACKED_BYTES: (fours, 2 * fours, 3 * fours, packed_call + 8 + 25 * fours),
         }[style]
         return Cost(start + _loads(words, len(SPARE) - sums) + arithmetic, _ZERO_ROW, ends)
 

@@ -84,6 +84,8 @@ _THUMB_2 = {
     "smlatb {r}, {r}, {r}, {r}": "111110110001 bbbb dddd aaaa 0010 cccc",
     "smlad {r}, {r}, {r}, {r}": "111110110010 bbbb dddd aaaa 0000 cccc",
     "usada8 {r}, {r}, {r}, {r}": "111110110111 bbbb dddd aaaa 0000 cccc",
+    "ssub16 {r}, {r}, {r}": "111110101101 bbbb 1111 aaaa 0000 cccc",
+    "sel {r}, {r}, {r}": "111110101010 bbbb 1111 aaaa 1000 cccc",
     "udiv {r}, {r}, {r}": "111110111011 bbbb 1111 aaaa 1111 cccc",
     "ldr.w {r}, [{r}, #{n}]": "111110001101 bbbb aaaa cccccccccccc",
     "ldrh.w {r}, [{r}, #{n}]": "111110001011 bbbb aaaa cccccccccccc",

@@ -148,22 +148,29 @@ class ThumbOneRows(Rows):
     def _add_packed(self, after: Label) -> None:
         """A count of one needs no multiply, and no guard: the allowance leaves room for all of them."""
         asm, one = self.asm, Label()
+        if not self.shape.skip_zeros:
+            self._multiply_packed()
+            return
         asm("cmp", VALUE, 1)
         asm.branch(after, "lo")
         asm.branch(one, "eq")
-        self._tally()
-        for word, temp in self._words(self.temps):
-            asm("muls", temp, VALUE)
-            asm("add", self.sums[word], temp)
+        self._multiply_packed()
         asm.branch(after)
         asm.place(one)
         with self.code.at_most(0):  # the other way is longer
             for word, temp in self._words((VALUE, *self.temps)):
                 asm("add", self.sums[word], temp)
 
+    def _multiply_packed(self) -> None:
+        self._tally()
+        for word, temp in self._words(self.temps):
+            self.asm("muls", temp, VALUE)
+            self.asm("add", self.sums[word], temp)
+
     def _add_packed_bytes(self, after: Label) -> None:
         asm, (odd, *words, mask) = self.asm, self.temps
-        asm.branch_if_zero(VALUE, after)
+        if self.shape.skip_zeros:
+            asm.branch_if_zero(VALUE, after)
         self._tally()
         for word, whole in self._words(tuple(words)):
             asm("lsrs", odd, whole, 8)

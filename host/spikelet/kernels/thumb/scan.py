@@ -1,7 +1,7 @@
 """The subroutine that multiplies by a tile: it scans the inputs, and keeps the sums in registers.
 
-The caller passes the source, the weights, the base and the target in r0 to r3. For a packed tile it also
-passes, in r4, the guard: the sum of the counts. Where that is not known, Thumb-1 adds it up as it scans.
+The caller passes the source, the weights, the base and the target in r0 to r3. A packed tile may also
+need, in r4, the guard: the sum of the counts. Where that is not known, Thumb-1 adds it up as it scans.
 For biased weights, r4 has the excess: what their bias adds to each output.
 """
 
@@ -20,28 +20,33 @@ SPARE = (*LOW[3:], *map(Register, range(8, 13)), LR)
 MAX_SUMS = len(SPARE) - 1
 _SCRATCH = tuple(register for register in SPARE if register != _ARENA)
 
-_KEPT = {  # the arguments that are still needed after the loop
-    Style.PACKED: ["source", "table", "base", "target", "guard"],
-    Style.PACKED_BYTES: ["source", "table", "base", "target", "guard"],
-    Style.BYTES: ["base", "target", "excess"],
-    Style.DUAL_BYTES: ["target", "excess"],
-}
+
+def _kept_arguments(shape: Shape) -> list[str]:
+    """Those that are still needed after the loop."""
+    if shape.allowance is not None:
+        return ["source", "table", "base", "target", "guard"]
+    return {
+        Style.PACKED: ["base", "target"],
+        Style.PACKED_BYTES: ["base", "target", "guard"],
+        Style.BYTES: ["base", "target", "excess"],
+        Style.DUAL_BYTES: ["target", "excess"],
+    }.get(shape.style, ["target"])
 
 
 class Scan:
     def __init__(self, code: Statements, shape: Shape) -> None:
         self._code, self._asm, self._shape = code, code.asm, shape
         self._sums, temps = SPARE[-shape.sums :], list(SPARE[: -shape.sums])
-        packed, dsp = shape.style.is_packed, code.asm.dsp
+        dsp, self._tallies = code.asm.dsp, shape.needs_total and not shape.given_total
         # Each of these lives in a register that the weights do not need, or else on the stack.
         extra = {Style.PACKED: 0, Style.PACKED_BYTES: 2}.get(shape.style, 1)  # for products and a mask
         self._held: dict[str, Register] = {}
-        for name in ("guard", "end") if packed and not shape.given_total else ("end",):
+        for name in ("guard", "end") if self._tallies else ("end",):
             if len(temps) > min(shape.words, 4) + extra and not dsp:
                 self._held[name] = temps.pop()
         # In the order of the registers that they are pushed from. The end only gets its place.
-        names = [*_KEPT.get(shape.style, ["target"]), "arena"]
-        if packed or shape.rows > shape.unroll:
+        names = [*_kept_arguments(shape), "arena"]
+        if shape.allowance is not None or shape.rows > shape.unroll:
             names.append("end")
         self._stack = [name for name in names if name not in self._held]
         self._temps = tuple(temp for temp in temps if temp in LOW or dsp)
@@ -90,7 +95,7 @@ class Scan:
             rows = DspRows(code, shape, self._sums, self._temps, upper)
         else:
             guard = 4 * self._stack.index("guard") if "guard" in self._stack else self._held.get("guard")
-            tally = None if shape.given_total else guard
+            tally = guard if self._tallies else None
             rows = ThumbOneRows(code, shape, self._sums, self._temps, upper, tally)
         with code.claiming(SOURCE, ROW, VALUE, *self._held.values()) as (source, _, value, *_):
             if shape.rows == unroll:
@@ -142,13 +147,17 @@ class Scan:
     def _packed_scan(self) -> None:
         code, asm = self._code, self._asm
         self._clear()
-        if not self._shape.given_total:
+        if self._tallies:
             self._stow("guard", VALUE)
         if self._shape.style is Style.PACKED_BYTES and not asm.dsp:
             code.set(Variable(self._temps[-1].number), EVEN_BYTES)
         self._loop(self._shape.unroll)
         if self._shape.style is Style.PACKED_BYTES:
             self._separate_bytes()
+        if self._shape.allowance is None:
+            self._write_halves()
+            self._return()
+            return
         with (
             code.claiming(self._fetch("guard", VALUE)) as (counts,),
             code.when(counts <= self._shape.allowance),

@@ -9,7 +9,7 @@ from spikelet.compiler.operations import Matrix
 from spikelet.kernels.arena import PADDING
 from spikelet.kernels.assembler import Label, Passes
 from spikelet.kernels.code import Inputs
-from spikelet.kernels.expressions import Expression, Variable, Vector
+from spikelet.kernels.expressions import ARENA, Expression, Variable, Vector
 from spikelet.kernels.plans import Plan, choose_plan
 from spikelet.kernels.thumb import immediates
 from spikelet.kernels.thumb.costs import DspCosts, ThumbOneCosts
@@ -21,6 +21,7 @@ from spikelet.kernels.tiles import Shape, Style
 
 _MAX_TURN_WORDS = 128  # so that Thumb-1 can branch across a turn
 _TURN_CYCLES = 8  # move two pointers, compare and branch
+_RECTIFIED = Inputs(Vector(Cell.I32, ARENA), shift=0)
 
 
 class Thumb(Statements):
@@ -30,7 +31,7 @@ class Thumb(Statements):
         self._scans: dict[Shape, tuple[Label, Passes]] = {}
 
     def rectifies_inputs(self, matrix: Matrix) -> bool:
-        return choose_plan(self._costs, matrix, Cell.I16).style is Style.IMMEDIATES
+        return choose_plan(self._costs, matrix, _RECTIFIED).style is Style.IMMEDIATES
 
     def sum_small_counts(
         self, counts: Vector, length: int, bits: int, total: Variable, seen: Variable
@@ -40,9 +41,10 @@ class Thumb(Statements):
         else:
             sum_small_counts(self, counts, length, bits, total, seen)
 
-    def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector, target: Vector) -> None:
+    def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector | None, target: Vector) -> None:
+        base = base or self.arena.constant(matrix.bias, Cell.I32)
         source, (outputs, length) = inputs.vector, matrix.weights.shape
-        plan = choose_plan(self._costs, matrix, source.cell if inputs.shift is None else Cell.I16)
+        plan = choose_plan(self._costs, matrix, inputs)
         tiles = range(0, outputs, plan.tile)
         if plan.style is Style.IMMEDIATES:
             for first in tiles:
@@ -51,10 +53,10 @@ class Thumb(Statements):
                     self, weights, inputs, base.after(first), target.after(first), plan.skip_zeros
                 )
             return
-        packed = plan.style.is_packed
+        packed = plan.may_overflow or plan.style is Style.PACKED_BYTES  # and so in need of the counts' sum
         known = self.totals.get(source) if packed and plan.segment >= length else None
         if plan.style.needs_excess:
-            known = self.corrections(inputs, length).excess
+            known = self.excess(inputs, length)
         total = [known or self.arena.buffer(1, Cell.I32)[0]] if known or (packed and self.asm.dsp) else []
         allowance = plan.allowance(matrix.weights, counts_ones=bool(total))
         for channel in range(0, length, plan.segment):

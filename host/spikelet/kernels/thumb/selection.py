@@ -7,6 +7,8 @@ from spikelet.kernels.expressions import Binary, Memory, Rectified, Value, Varia
 from spikelet.kernels.thumb.branches import ThumbAssembler
 from spikelet.kernels.thumb.instructions import LOW
 
+DSP_REACH = 4096  # of a load or a store in Thumb-2, in bytes
+
 _IN_PLACE = {"*": "muls", "&": "ands", "|": "orrs", "^": "eors", "<<": "lsls", ">>": "asrs"}
 _SHIFTS = {"<<": "lsls", ">>": "asrs", ">>>": "lsrs"}
 _UNARY = {("&", 0xFF): "uxtb", ("&", 0xFFFF): "uxth", ("^", -1): "mvns"}
@@ -148,6 +150,6 @@ class Selector:
     def _reachable(self, memory: Memory) -> tuple[Register, int]:
         """A base, and an offset that one instruction can hold."""
         pointer, offset = split_offset(memory.address)
-        if 0 <= offset < (4096 if self.asm.dsp else 32 * memory.cell.size):
+        if 0 <= offset < (DSP_REACH if self.asm.dsp else 32 * memory.cell.size):
             return self.evaluate(pointer) if self.asm.dsp else self.in_low_register(pointer), offset
         return self.in_low_register(memory.address), 0

@@ -1,18 +1,18 @@
 """Statements as Thumb instructions. Variables are registers; cold ones are the high registers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from spikelet.kernels.allocator import Allocator
 from spikelet.kernels.assembler import Item, Label
 from spikelet.kernels.encoding import Register
-from spikelet.kernels.expressions import ARENA, Binary, Condition, Memory, Value, Variable
+from spikelet.kernels.expressions import ARENA, Binary, Condition, Memory, Value, Variable, split_offset
 from spikelet.kernels.machine import MachineCode
 from spikelet.kernels.native_module import Architecture, assembler_module
 from spikelet.kernels.thumb.branches import ThumbAssembler
 from spikelet.kernels.thumb.instructions import LOW, LR, PC
-from spikelet.kernels.thumb.selection import Selector
+from spikelet.kernels.thumb.selection import DSP_REACH, Selector
 
 _COLD = tuple(map(Register, (12, 8, 9, 10)))
 _SAVED_HIGH = tuple(map(Register, range(8, 12)))
@@ -32,12 +32,15 @@ class Statements(MachineCode):
     asm: ThumbAssembler
     result = LOW[0]
     unroll_varied = 64
+    tree_splits = 700
 
     def __init__(self, dsp: bool, compact: bool = False) -> None:
         super().__init__(ThumbAssembler(dsp), Allocator(LOW, _COLD), compact)
         self.unroll, self.unroll_whole = 8, 48 if dsp else 16  # Thumb-1's offsets and branches are short
         if compact:
             self.unroll, self.unroll_whole = 4, 4
+        if dsp:
+            self.largest_immediate = 0xFFFF
         self.subroutines: list[Item] = []
         self._selector = Selector(self.asm, self.registers)
 
@@ -83,12 +86,23 @@ class Statements(MachineCode):
         if not self.asm.attempt("udiv", *(Register(item.number) for item in (quotient, dividend, divisor))):
             super().divide(quotient, dividend, divisor, bits)
 
-    def append_at_most(self, bits: Variable, value: Variable, limit: Variable, signed: bool) -> None:
-        if signed:
-            super().append_at_most(bits, value, limit, signed)
-        else:
-            self.asm("cmp", Register(limit.number), Register(value.number))
-            self.asm("adcs", Register(bits.number), Register(bits.number))
+    def reaches(self, memory: Memory) -> bool:
+        return self.asm.dsp and 0 <= split_offset(memory.address)[1] < DSP_REACH
+
+    @contextmanager
+    def taking_magnitudes(self) -> Iterator[Callable[[Variable], None]]:
+        if not self.asm.dsp:
+            with super().taking_magnitudes() as take:
+                yield take
+            return
+        with self.holding(-1, -1) as variables:
+            ones, complement = (Register(variable.number) for variable in variables)
+
+            def select(pair: Variable) -> None:
+                self.asm("ssub16", complement, ones, Register(pair.number))
+                self.asm("sel", Register(pair.number), complement, Register(pair.number))
+
+            yield select
 
     def transfer(
         self, mnemonic: str, pointer: Register, registers: tuple[Register, ...], temps: tuple[Register, ...]

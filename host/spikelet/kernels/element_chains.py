@@ -1,0 +1,94 @@
+"""Layers that work one element at a time, joined so that one loop takes each element through them all."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from spikelet.kernels.code import Code, Column
+from spikelet.kernels.expressions import Value, Variable, Vector
+
+_SCRATCH = 2  # registers for the parts of an expression
+_LONG_TURN_LINKS = 2  # a chain of more links has so much to do for each element that a short turn will do
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """One layer of a chain.
+
+    `write(value, *elements, *held)` sets `value` to its result, given an element of each column, and a
+    variable for each of `pointers` and then of `limits`. A column of None is the link before's result.
+    """
+
+    write: Callable[..., None]
+    columns: tuple[Column | None, ...]
+    pointers: tuple[Value, ...] = ()
+    limits: tuple[int, ...] = ()  # which are only compared with, or added
+    variables: int = 0  # that `write` takes for itself
+    is_cheaper_written_out: bool = False  # as its constants then are part of the instructions
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """A vector that has not been stored yet."""
+
+    count: int
+    links: tuple[Link, ...]
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for link in self.links for column in link.columns if column is not None]
+
+    def then(self, link: Link) -> "Chain":
+        return Chain(self.count, (*self.links, link))
+
+    def fits(self, code: Code) -> bool:
+        """Whether the CPU has the registers for all its links at once."""
+        is_looped = code.turns(self.count, self._unroll(code)) > 0
+        walked = sum(isinstance(item, Vector) or (is_looped and np.ptp(item) > 0) for item in self.columns)
+        pointers = 1 + walked + sum(len(link.pointers) for link in self.links)
+        working = 1 + max(link.variables for link in self.links) + _SCRATCH
+        return code.has_registers(
+            pointers + working, is_looped + sum(len(link.limits) for link in self.links)
+        )
+
+    def store(self, code: Code, target: Vector) -> Vector:
+        with (
+            code.holding(*(pointer for link in self.links for pointer in link.pointers)) as pointers,
+            code.holding(*(limit for link in self.links for limit in link.limits), cold=True) as limits,
+            code.variables(1) as (value,),
+        ):
+            for place, *elements in self._sweep(code, target):
+                self._write_element(value, iter(elements), iter(pointers), iter(limits))
+                code.set(place, value)
+        return target
+
+    def _sweep(self, code: Code, target: Vector) -> Iterator[list[Any]]:
+        is_written_out = all(link.is_cheaper_written_out for link in self.links) and not code.compact
+        part = code.unroll_whole if is_written_out and self.count <= code.unroll_varied else self.count
+        for first in range(0, self.count, part):
+            columns = (
+                column.after(first) if isinstance(column, Vector) else column[first:][:part]
+                for column in (target, *self.columns)
+            )
+            yield from code.sweep(min(part, self.count - first), *columns, unroll=self._unroll(code))
+
+    def _write_element(
+        self,
+        value: Variable,
+        elements: Iterator[Any],
+        pointers: Iterator[Variable],
+        limits: Iterator[Variable],
+    ) -> None:
+        for link in self.links:
+            operands = [value if column is None else next(elements) for column in link.columns]
+            held = *islice(pointers, len(link.pointers)), *islice(limits, len(link.limits))
+            link.write(value, *operands, *held)
+
+    def _unroll(self, code: Code) -> int | None:
+        work = sum(1 + link.variables for link in self.links)
+        if work == 1:
+            return None
+        return code.unroll if work <= _LONG_TURN_LINKS else code.unroll // 2
