@@ -9,6 +9,7 @@ from array import array
 import uctypes
 from micropython import const
 
+from spikelet_device.parts import import_within
 from spikelet_wire import frames, tables, tuning
 
 TYPE_CHECKING = False
@@ -29,7 +30,8 @@ class Decoder:
         gc.collect()
         with open(path, "rb") as file:
             self._description_end = file.seek(-struct.calcsize(tables.TRAILER), _FROM_END)
-            file.seek(struct.unpack(tables.TRAILER, file.read())[0])
+            self._feeder_start, header_start = struct.unpack(tables.TRAILER, file.read())
+            file.seek(header_start)
             header = struct.unpack(tables.HEADER, file.read(struct.calcsize(tables.HEADER)))
             size = struct.calcsize(tables.HEAD)
             self._heads: Any = []
@@ -62,10 +64,11 @@ class Decoder:
     def prepare_to_step(self) -> None:
         """Add `step` and `count`. A board that only serves a host does without them, and saves their RAM."""
         if not self.step:
-            from spikelet_device.feeding import Feeder
+            from spikelet_device.feeding import step_and_count
 
-            feeder = Feeder(self, self._scaled, self._least, self._greatest)
-            self.step, self.count, self.count_first = feeder.step, feeder.count, feeder.count_first
+            bind = import_within(self.path, self._feeder_start).kernel
+            self.step, self.count = step_and_count(self, bind, self._scaled, self._least, self._greatest)
+            self.count_first = self.count
 
     def restart(self) -> None:
         """Forget history and state."""

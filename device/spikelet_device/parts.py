@@ -20,8 +20,8 @@ _MODULE = const("/_/part")
 
 
 class _PartAsFile:
-    def __init__(self, bytes_from_end: int) -> None:
-        self._offset = -bytes_from_end
+    def __init__(self, path: str, offset: int) -> None:
+        self._path, self._offset = path, offset
 
     def mount(self, *_: object) -> None:
         pass
@@ -34,13 +34,18 @@ class _PartAsFile:
         return (0,) * 10
 
     def open(self, *_: object) -> "Any":
-        file = open(__name__ + ".mpy", "rb")  # noqa: SIM115
-        file.seek(self._offset, _FROM_END)
+        file = open(self._path, "rb")  # noqa: SIM115
+        file.seek(self._offset, _FROM_END if self._offset < 0 else 0)
         return file
 
 
 def import_part(bytes_from_end: int) -> "Any":
-    vfs.mount(_PartAsFile(bytes_from_end), _MOUNT_POINT)
+    return import_within(__name__ + ".mpy", -bytes_from_end)
+
+
+def import_within(path: str, offset: int) -> "Any":
+    """The module that starts so far into a file, or so far before its end."""
+    vfs.mount(_PartAsFile(path, offset), _MOUNT_POINT)
     try:
         return __import__(_MODULE)
     finally:

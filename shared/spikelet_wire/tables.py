@@ -18,11 +18,16 @@ BIAS_BITS = 14  # fraction bits of an estimate
 # kernel(arena, request, source): a request of 0 or more feeds that many bytes from offset `source`.
 STEP = -1
 RESTART = -2
-STEP_AND_CLEAR = -3  # the inputs, for the next frame's events
-# For these, `source` is the address of a buffer, of bytes or of unsigned 16-bit numbers.
-TAKE_BYTES = -4
-TAKE_HALVES = -5
-COUNT = -6  # less twice the buffer's bytes, and 1 more if its numbers have 16 bits
+
+# `step` and `count` are machine code that is bound to a tuple of:
+FEED_COUNTS = 0  # 1 for `count`, and 0 for `step`
+FEED_FALLBACK = 1  # is given the call's arguments, unless they are a buffer of counts
+FEED_KERNEL = 2
+FEED_OUTPUTS = 3  # a memoryview of that part of the arena
+FEED_BYTES = 4  # the four types of buffer
+FEED_BYTEARRAY = 5
+FEED_ARRAY = 6
+FEED_MEMORYVIEW = 7
 
 # What feeding returns. Above 0, it is the number of bytes to read next.
 ANSWERED = 0
@@ -50,5 +55,6 @@ DIGIT_MASK = (1 << DIGIT_BITS) - 1
 HEADER = "<11If16s"
 HEAD = "<IfI"  # after the header, for each head: its kind, its unit of speed, and its number of outputs
 
-# A decoder's file is its kernel, the header, the arena and the description. It ends in the header's offset.
-TRAILER = "<I"
+# A decoder's file is its kernel, its feeder, the header, the arena and the description. It ends in the
+# offsets of the feeder and the header.
+TRAILER = "<2I"

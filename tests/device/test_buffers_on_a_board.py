@@ -1,5 +1,7 @@
-"""A board's own program gives the decoder buffers of counts or of spike events, on the emulated Pico."""
+"""A board's own program gives the decoder buffers of counts or of spike events, under real MicroPython."""
 
+import ast
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +9,18 @@ import pytest
 
 from reliability import decoders, picos
 from rigs.repl import open_port
+from spikelet.compiler import compile_graph
+from spikelet.compiler.graph import Graph
+from spikelet.compiler.operations import Affine
+from spikelet.kernels.targets import CPUS
+from spikelet.recordings import Recording
 
 MODEL = decoders.wiener()
 RATES = decoders.counts(6).rates
 EXPECTED = MODEL.program.run(RATES)[0].tolist()
 EXAMPLE = Path(__file__).parents[2] / "examples" / "spike_events.py"
 
+VIEWS = "memoryview(bytearray([9] + f))[1:]", "memoryview(array('H', [9, 9, 9] + f))[3:]"
 DECODE = """
 import micropython, spikelet_device
 from array import array
@@ -29,29 +37,114 @@ def step(decoder, counts):
     micropython.heap_unlock()
     return outputs
 def count(decoder, events):
+    micropython.heap_lock()
     decoder.count_first(events, 2)
-    for event in range(2, len(events)):
+    event = 2
+    while event < len(events):
         one[0] = events[event]
         decoder.count(one)
-    return decoder.step()
+        event += 1
+    outputs = decoder.step()
+    micropython.heap_unlock()
+    return outputs
 decoder, one = spikelet_device.load(), array('H', [0])
 """
 
 
-def test_every_kind_of_buffer_gives_the_interpreters_outputs(pico):
-    picos.boot(pico)
-    picos.run(pico, DECODE)
+@pytest.fixture(params=CPUS)
+def board(request):
+    if request.param == "m0plus":
+        return request.getfixturevalue("pico")
+    return request.getfixturevalue("qemu")(request.param)
+
+
+def test_every_kind_of_buffer_gives_the_interpreters_outputs(board):
+    picos.flash(board, MODEL)
+    picos.run(board, DECODE)
     events = [np.repeat(np.arange(len(frame)), frame).tolist() for frame in RATES]
-    for make in "bytes(f)", "array('H', f)", "memoryview(bytes([9] + f))[1:]":
+    for make in "bytes(f)", "array('H', f)", "array('h', f)", *VIEWS:
         for feed, frames in (
             ("step", RATES.tolist()),
-            ("lambda d, f: d.step(f)", RATES.tolist()),
+            ("lambda d, f: d.step(rates=f)", RATES.tolist()),
             ("count", events),
         ):
-            assert picos.run(pico, f"decode(decoder, [{make} for f in {frames}], {feed})") == str(EXPECTED)
-    assert picos.run(pico, "print(decoder.count(bytes([3, 16, 200])), decoder.inputs[3])") == "2 1"
-    with pytest.raises(RuntimeError, match="count takes bytes"):
-        picos.run(pico, "decoder.count(array('f', [1]))")
+            assert picos.run(board, f"decode(decoder, [{make} for f in {frames}], {feed})") == str(EXPECTED)
+
+
+@pytest.mark.parametrize("board", ["m0plus", "m4", "rv32"], indirect=True)  # the Xtensa rig cannot unwind
+def test_what_is_no_frame_or_no_buffer_of_events_is_refused(board):
+    picos.flash(board, MODEL)
+    picos.run(board, DECODE)
+    for refused in (
+        "count(array('f', [1]))",
+        "count([1])",
+        "count()",
+        "count(7)",
+        "count('ab')",
+        "count_first(b'1', None)",
+    ):
+        with pytest.raises(RuntimeError, match="count takes bytes"):
+            picos.run(board, f"decoder.{refused}")
+    for short in "b'abc'", "array('H', range(8))":
+        with pytest.raises(RuntimeError, match="takes 16 channels, not"):
+            picos.run(board, f"decoder.step({short})")
+
+
+WIDE = 301
+PRODDING = """
+import spikelet_device
+from array import array
+decoder = spikelet_device.load()
+def inputs():
+    return [decoder.inputs[channel] for channel in range(decoder.channels)]
+def counted(call, *arguments):
+    before = list(decoder.words)
+    strays, found = call(*arguments), inputs()
+    for channel in range(decoder.channels):
+        decoder.inputs[channel] = 0
+    others_changed = sum([old != new for old, new in zip(before, decoder.words)])
+    print((strays, {channel: count for channel, count in enumerate(found) if count}, others_changed))
+def stepped(*rates):
+    decoder.step(*rates)
+    print((inputs(), decoder.saturated()))
+decoder.count(b"")
+"""
+
+
+@pytest.mark.parametrize("high", [255, 1023])
+def test_counts_stay_within_the_inputs_and_their_range(board, high):
+    """The model has no guard, so the inputs keep what they were given."""
+    rates = np.random.default_rng(0).integers(0, high // 2, (50, WIDE))
+    model = compile_graph(
+        Graph(Affine(np.ones((1, WIDE)), np.zeros(1))), Recording(rates, unit="counts"), decoder="ole", bits=16
+    )
+    (stage,) = model.program.stages
+    program = replace(model.program, guard=None, stages=(replace(stage, envelope=None),))
+    picos.flash(board, replace(model, program=program))
+    picos.run(board, PRODDING)
+    least, greatest = program.inputs.cell.limits
+
+    def printed(source):
+        return ast.literal_eval(picos.run(board, source))
+
+    assert printed("counted(decoder.count, bytes([3, 255, 3]))") == (0, {3: 2, 255: 1}, 0)
+    assert printed("counted(decoder.count, array('H', [301, 300, 65535]))") == (2, {300: 1}, 0)
+    assert printed("counted(decoder.count, array('h', [-1, 7, -32768]))") == (2, {7: 1}, 0)
+    assert printed("counted(decoder.count, bytes(300))") == (0, {0: min(300, greatest)}, 0)
+    for length, found in (-1, {}), (0, {}), (2, {1: 1, 2: 1}), (9, {1: 1, 2: 1, 4: 1}):
+        assert printed(f"counted(decoder.count_first, array('H', [1, 2, 4]), {length})") == (0, found, 0)
+
+    assert printed("decoder.count(bytes([5])); stepped()") == ([0] * WIDE, 0)
+    frame = [channel % 100 for channel in range(WIDE)]
+    assert printed(f"stepped(bytes({frame}))") == (frame, 0)
+    assert printed("stepped()") == printed("stepped(None)") == (frame, 0)
+    assert printed("print(decoder.count(bytes([5])), ',', sum(inputs()))") == (0, 1)
+    for typecode, wild in ("H", 65535), ("h", -5), ("i", 70000):
+        found, saturated = printed(f"stepped(array('{typecode}', {[wild, *frame[1:]]}))")
+        assert found == [min(max(wild, program.low), program.high), *frame[1:]]
+        assert saturated == (not least <= wild <= greatest) + (
+            greatest > 255
+        )  # by the cell, and by the layers
 
 
 def test_the_example_counts_spikes_from_a_uart_and_decodes_on_a_timer_without_allocating(pico):

@@ -24,8 +24,8 @@ def section() -> str:
     ]
     wiener = timings[0]
     feeding: list[page.Cells] = [
-        [f"`decoder.count(events)`, for {generated.EVENTS} spikes", wiener.counting / CYCLES_PER_US],
-        ["`decoder.step(buffer)`, beyond the kernel", (wiener.stepping - wiener.alone) / CYCLES_PER_US],
+        [f"`decoder.count(events)`, for {generated.EVENTS} spikes", _microseconds(wiener.counting)],
+        ["`decoder.step(buffer)`, beyond the kernel", _microseconds(wiener.stepping - wiener.alone)],
     ]
     with_call = page.comparison(peers, [timing.with_call for timing in timings])
     return "\n\n".join(
@@ -35,3 +35,7 @@ def section() -> str:
             page.table(["Without a host, on the Wiener workload", "µs"], feeding),
         ]
     )
+
+
+def _microseconds(cycles: float) -> str:
+    return f"{cycles / CYCLES_PER_US:.1f}"

@@ -20,6 +20,7 @@ from spikelet.compiler.storage import to_json
 from spikelet.errors import ModelError, SpikeletError
 from spikelet.files import PathLike, replacing
 from spikelet.kernels import Kernel
+from spikelet.kernels.generating import generate_feeder
 from spikelet.kernels.targets import Target, target_named
 from spikelet_wire import tables
 from spikelet_wire.console import HOME
@@ -65,20 +66,22 @@ def build(
     if link not in LINKS:
         raise SpikeletError(f"There is no link {link!r}. Choose {' or '.join(LINKS)}.")
     kernel, program = kernel_that_fits(model, target, room), model.program
+    scaled = not model.interface.inputs.is_identity
+    modules = kernel.module + generate_feeder(program, kernel.layout, target.backend, scaled)
     layout, arena = kernel.layout, kernel.arena + (mouse.words(model.interface) if mouse else b"")
     header = struct.pack(
         tables.HEADER,
         len(arena) // 4,
         *(layout.packets, layout.inbox, layout.answer, layout.inputs, layout.answer_bytes),
-        *(program.channels, program.inputs.cell.size, not model.interface.inputs.is_identity),
+        *(program.channels, program.inputs.cell.size, scaled),
         *(len(model.heads), tables.MOUSE if mouse else LINKS[link]),
         model.format.bin_s or 0.0,
         model.digest.encode(),
     )
     header += b"".join(struct.pack(tables.HEAD, *head) for head in model.interface.wire_heads)
-    content = kernel.module + header + arena + to_json(Description.of(model, mouse)).encode()
+    content = modules + header + arena + to_json(Description.of(model, mouse)).encode()
     content += b" " * (-len(content) % 4)  # so that it can be sent as words
-    content += struct.pack(tables.TRAILER, len(kernel.module))
+    content += struct.pack(tables.TRAILER, len(kernel.module), len(modules))
     return Bundle(target, link, kernel, content, bool(mouse))
 
 

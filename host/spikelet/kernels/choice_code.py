@@ -78,17 +78,20 @@ def _confidence(
     classes_repeat = _classes_repeat(choose)  # if not, the winner's own odds are known
     columns = (scores, choose.classes) if classes_repeat else (scores,)
     odds = code.arena.constant(choose.odds, Cell.I16)
-    with code.holding(0, odds.address) as (total, table), code.variables(1, cold=True) as (own,):
-        if classes_repeat:
-            code.set(own, 0)
+    # No gap reaches 2^31, so one that is past the table may be told before it is shifted.
+    widest = min(len(choose.odds) << choose.shift, 1 << 31) - 1
+    with (
+        code.holding(0, odds.address) as (total, table),
+        code.holding(widest, *[0] * classes_repeat, cold=True) as (widest_gap, *own),
+    ):
         for score, *label in code.sweep(count, *columns):
-            code.set(value, best - score >> choose.shift)
-            with code.when(value < len(choose.odds)):
-                code.set(value, Vector(Cell.I16, table)[value])
+            code.set(value, best - score)
+            with code.when(value <= widest_gap):
+                code.set(value, Vector(Cell.I16, table)[value >> choose.shift])
                 code.set(total, total + value)
                 if classes_repeat:
                     with code.when(winner.equals(label[0])):
-                        code.set(own, own + value)
-        code.set(value, (own if classes_repeat else EVEN_ODDS) * CERTAIN)
+                        code.set(own[0], own[0] + value)
+        code.set(value, (own[0] if classes_repeat else EVEN_ODDS) * CERTAIN)
         code.divide(best, value, total, CERTAIN.bit_length())
     return best

@@ -19,6 +19,8 @@ from spikelet.kernels.guarded_ranges import ends_reached
 
 Sources = Sequence[Vector | None]
 
+_ENTRIES_AN_ELEMENT = 16  # up to which a table is used enough to be worth storing as lines
+
 
 def round_shift(value: Expression, bits: int) -> Expression:
     return (value + (1 << bits >> 1)) >> bits
@@ -59,8 +61,10 @@ def blend_link(code: Code, sources: Sources) -> Link:
     return Link(write, tuple(sources), limits=(1 << UNIT_BITS - 1,), variables=1)
 
 
-def lookup_link(code: Code, lookup: Lookup, sources: Sources) -> Link:
+def lookup_link(code: Code, lookup: Lookup, sources: Sources, width: int) -> Link:
     bits = lookup.step_bits
+    if bits and not code.compact and len(lookup.table) <= _ENTRIES_AN_ELEMENT * width:
+        return _link_of_lines(code, lookup, sources)
     # The table's pointer takes in as much of its start as it can, which is usually all.
     first, left_over = divmod(lookup.start, 1 << bits)
 
@@ -78,6 +82,25 @@ def lookup_link(code: Code, lookup: Lookup, sources: Sources) -> Link:
 
     origin = code.arena.constant(lookup.table, Cell.I16).after(-first).address
     return Link(write, tuple(sources), pointers=(origin,), variables=2 if bits else 0)
+
+
+def _link_of_lines(code: Code, lookup: Lookup, sources: Sources) -> Link:
+    """Each stretch of the table as a line's intercept and slope. That is quicker, in four times the bytes."""
+    bits = lookup.step_bits
+    first, left_over = divmod(lookup.start, 1 << bits)
+    slopes = np.diff(lookup.table)
+    starts = (first + np.arange(len(slopes))) << bits
+    intercepts = (lookup.table[:-1] << bits) + (1 << bits >> 1) - slopes * starts
+
+    def write(value: Variable, argument: Expression, origin: Variable) -> None:
+        with code.variables(1) as (line,):
+            code.set(value, argument - left_over)
+            code.set(line, origin + (value >> bits << 3))
+            code.set(value, value * Vector(Cell.I32, line)[1])
+            code.set(value, (value + Vector(Cell.I32, line)[0]) >> bits)
+
+    lines = code.arena.constant(np.column_stack([intercepts, slopes]), Cell.I32)
+    return Link(write, tuple(sources), pointers=(lines.after(-2 * first).address,), variables=1)
 
 
 def product_link(code: Code, product: FixedProduct, source: Vector) -> Link:

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
+from spikelet.compiler.bounds import Cell
 from spikelet.compiler.program import Program
 from spikelet.errors import ModelError
 from spikelet.kernels.arena import offset_of
 from spikelet.kernels.assembler import Assembly
 from spikelet.kernels.backends import BACKENDS, Backend
-from spikelet.kernels.buffer_code import clear_inputs, count_events, take_counts
 from spikelet.kernels.code import Code
 from spikelet.kernels.control_words import lay_out
-from spikelet.kernels.expressions import CONTROL
+from spikelet.kernels.expressions import ARENA, CONTROL, Memory, Vector
+from spikelet.kernels.feeder_code import feeder_module
 from spikelet.kernels.framing import Framing
 from spikelet.kernels.history_code import lower_restart
 from spikelet.kernels.lowering import lower_step
@@ -27,6 +28,7 @@ class Layout:
     inbox: int
     answer: int
     inputs: int
+    is_counting: int
     answer_bytes: int
 
 
@@ -56,31 +58,31 @@ def generate(program: Program, backend: Backend, compact: bool = False) -> Kerne
     return Kernel(code.module(assembly.code), assembly, bytes(arena.image), tuple(arena.writable), layout)
 
 
+def generate_feeder(program: Program, layout: Layout, backend: Backend, scaled: bool) -> bytes:
+    """The module behind `decoder.step` and `decoder.count`. A board loads it only for a user's program."""
+    inputs = Vector(program.inputs.cell, ARENA + layout.inputs)
+    is_counting = Memory(Cell.I32, ARENA + layout.is_counting)
+    return feeder_module(BACKENDS[backend](compact=False), inputs, program.channels, is_counting, scaled)
+
+
 def _lower(code: Code, program: Program) -> Layout:
     heads = lay_out(code.arena, program)
     code.arena.reserve_near()
     inputs = code.arena.buffer(program.channels, program.inputs.cell)
     framing = Framing(code, inputs, program.channels, program.outputs)
-    states = code.arena.blank(4).as_words()
+    states, is_counting = code.arena.blank(4).as_words(), code.arena.blank(4)
     with code.arguments() as (request, source):
         code.set(CONTROL[tables.REQUEST], request)
         with code.when((request - tables.STEP).differs(0)), code.at_most(0):
-            with code.when(request <= tables.COUNT):
-                count_events(code, inputs, program.channels, request, source)
-            with code.when(request <= tables.TAKE_BYTES):
-                take_counts(code, inputs, program.channels, request, source)
             with code.when(request >= 0):
                 framing.receive(request, source)
-            with code.when(request.differs(0)), code.when((request - tables.STEP_AND_CLEAR).differs(0)):
+            with code.when(request.differs(0)):
                 lower_restart(code, states[0])
-                with code.when(CONTROL[tables.REQUEST].equals(tables.RESTART)):
+                with code.when(CONTROL[tables.REQUEST] < 0):
                     code.leave(0)
     lower_step(code, program, inputs, heads)
-    with code.when((CONTROL[tables.REQUEST] - tables.STEP).differs(0)), code.at_most(0):
-        with code.when(CONTROL[tables.REQUEST] < 0):
-            clear_inputs(code, inputs, program.channels)
-            code.leave(0)
+    with code.when(CONTROL[tables.REQUEST] >= 0), code.at_most(0):
         framing.reply()
     code.arena.list_states(states)
     packets, inbox, answer = map(offset_of, (framing.packets, framing.inbox, framing.answer))
-    return Layout(packets, inbox, answer, offset_of(inputs), framing.answer_bytes)
+    return Layout(packets, inbox, answer, offset_of(inputs), offset_of(is_counting), framing.answer_bytes)

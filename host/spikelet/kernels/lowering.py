@@ -75,7 +75,7 @@ class _Step:
             case layers.Accumulate():
                 return self._linked(node, partial(element_code.accumulate_link, code, layer))
             case layers.Lookup():
-                return self._linked(node, partial(element_code.lookup_link, code, layer))
+                return self._linked(node, partial(element_code.lookup_link, code, layer, width=width))
             case layers.FixedBlend():
                 return self._linked(node, partial(element_code.blend_link, code))
             case layers.FixedProduct():

@@ -10,19 +10,26 @@ from spikelet.kernels.allocator import Allocator
 from spikelet.kernels.assembler import OR, Assembler, Assembly, Item, Label, Passes
 from spikelet.kernels.code import Block, Code, Inputs, Writer
 from spikelet.kernels.encoding import Register
-from spikelet.kernels.expressions import Condition, Memory, Rectified, Value, Variable
+from spikelet.kernels.expressions import Condition, Expression, Memory, Rectified, Value, Variable
+from spikelet.kernels.native_module import Architecture
 from spikelet.kernels.tiles import BIAS_BITS
+
+STACK_SLOTS = 14  # words at the bottom of a function's frame; the saved registers come next
 
 
 class MachineCode(Code):
     """The kernel is a function in the CPU's own calling convention for C."""
 
+    architecture: Architecture
     result: Register  # that a function returns its value in
+    outgoing: Sequence[Register]  # that it passes arguments on in; the first gets the callee's result
+    stack_pointer: Register
 
     def __init__(self, asm: Assembler, registers: Allocator, compact: bool) -> None:
         super().__init__(compact)
         self.asm, self.registers = asm, registers
         self._exit = Label()
+        self._slots_in_use = 0
         self._loops: list[int] = []  # the turns of each loop that is open
         self._rare_blocks: list[Item] = []  # which go after the outermost loop
         self._excesses: dict[Inputs, Memory] = {}
@@ -38,15 +45,43 @@ class MachineCode(Code):
         """The `.mpy` file from which MicroPython imports the finished code as `kernel`."""
 
     @abstractmethod
+    def kernel_address(self, function: Expression) -> Expression:
+        """What to call, given the object that MicroPython imports from such a module."""
+
+    @abstractmethod
+    def function(self) -> AbstractContextManager[list[Variable]]:
+        """In place of `arguments`, start a function that may call others. Gives its four arguments."""
+
+    @abstractmethod
+    def _call(self, address: Register) -> None: ...
+
+    @abstractmethod
     def _close_function(self) -> None:
         """Return to the caller, with its registers as they were."""
 
-    def finish(self) -> Assembly:
-        """End the kernel. Where no `leave` came first, it returns 0."""
-        self.set(Variable(self.result.number), 0)
+    def finish(self, result: Value = 0) -> Assembly:
+        """End the function. Where no `leave` came first, it returns `result`."""
+        self.set(Variable(self.result.number), result)
         self.asm.place(self._exit)
         self._close_function()
         return self.asm.finish()
+
+    @contextmanager
+    def stack_slots(self, count: int) -> Iterator[list[Memory]]:
+        first, stack = self._slots_in_use, Variable(self.stack_pointer.number)
+        self._slots_in_use += count
+        if self._slots_in_use > STACK_SLOTS:
+            raise ValueError("The code needs more of the stack than its frame has.")
+        yield [Memory(Cell.I32, stack + 4 * slot) for slot in range(first, first + count)]
+        self._slots_in_use = first
+
+    def call(self, result: Memory, address: Value, *arguments: Value) -> None:
+        """Call a C function. Only stack slots keep their values, and all of these must come from those."""
+        with self.claiming(*self.outgoing) as outgoing, self.holding(address) as (callee,):
+            for register, argument in zip(outgoing, arguments, strict=False):
+                self.set(register, argument)
+            self._call(Register(callee.number))
+            self.set(result, outgoing[0])
 
     def claiming(self, *registers: Register) -> AbstractContextManager[list[Variable]]:
         """These very registers as variables, which no statement then uses as scratch."""

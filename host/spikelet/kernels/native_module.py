@@ -1,4 +1,4 @@
-"""The `.mpy` file that holds a kernel: a module whose only name, `kernel`, is a function in machine code.
+"""The `.mpy` files that hold machine code. Each is a module whose only name, `kernel`, is a function.
 
 The format is MicroPython's version 6.3, as `py/persistentcode.c` reads it.
 """
@@ -21,12 +21,7 @@ class Architecture(IntEnum):
     RV32IMC = 11
 
 
-# A viper function is called as `function(self, count, keywords, arguments)`, with objects. From `self`, the
-# words at these offsets lead to the module, its constants, the function table and `mp_native_from_obj`.
-PATH_TO_UNBOXER = 4, 12, 0, 12
-OWN_CODE = 12  # the offset in `self` of the address of its code
-UNBOX_AS_POINTER = 4  # gives an integer's value or a buffer's address, as inline assembler's arguments do
-ARGUMENTS = 3
+ARGUMENTS = 3  # of a kernel
 
 _SMALL_INT_BITS = 31
 _BYTECODE, _VIPER, _INLINE_ASSEMBLER = 0, 2, 3
@@ -42,6 +37,12 @@ _MODULE_BYTECODE = bytes.fromhex(
     "16 00"  # store it as "kernel"
     "51 63"  # return None
 )
+_BINDER_BYTECODE = bytes.fromhex(
+    "09 04 00 00"  # one argument and a stack of one; it and its argument are named "kernel"
+    "b0"  # load the argument
+    "20 00 01"  # make a closure of the first child over that one value
+    "63"  # return it
+)
 
 
 def assembler_module(architecture: Architecture, code: bytes) -> bytes:
@@ -52,8 +53,13 @@ def assembler_module(architecture: Architecture, code: bytes) -> bytes:
 
 def viper_module(architecture: Architecture, code: bytes) -> bytes:
     """The code takes and returns MicroPython's objects."""
-    code += bytes(-len(code) % 4)  # an ESP32 copies it to executable RAM by words
-    return _preamble(architecture) + _function(_VIPER, code) + bytes([_NO_SCOPE_FLAGS])
+    return _preamble(architecture) + _viper_function(code)
+
+
+def binding_module(architecture: Architecture, code: bytes) -> bytes:
+    """Here `kernel(context)` gives the viper function `code`, with `context` as its first argument."""
+    binder, children = _function(_BYTECODE | _HAS_CHILDREN, _BINDER_BYTECODE), 1
+    return _preamble(architecture) + binder + bytes([children]) + _viper_function(code)
 
 
 def machine_code(module: bytes) -> bytes:
@@ -73,6 +79,11 @@ def _preamble(architecture: Architecture) -> bytes:
     header = bytes([ord("M"), major, architecture << 2 | minor, _SMALL_INT_BITS, names, constants])
     body = _function(_BYTECODE | _HAS_CHILDREN, _MODULE_BYTECODE)
     return header + _NAMES + bytes([_FUNCTION_TABLE]) + body + bytes([children])
+
+
+def _viper_function(code: bytes) -> bytes:
+    code += bytes(-len(code) % 4)  # an ESP32 copies it to executable RAM by words
+    return _function(_VIPER, code) + bytes([_NO_SCOPE_FLAGS])
 
 
 def _function(kind: int, code: bytes) -> bytes:

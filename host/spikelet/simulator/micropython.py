@@ -40,6 +40,19 @@ class _Kernel:
         return self.core.call(*arguments)
 
 
+def _bind_feeder(context: tuple[Any, ...]) -> Callable[..., Any]:
+    """The feeder's machine code reads MicroPython's own objects, so here every call takes its fallback."""
+
+    def feed(*arguments: Any) -> Any:
+        clamped = context[tables.FEED_FALLBACK](*arguments)
+        kernel = context[tables.FEED_KERNEL]
+        kernel(MEMORY_ADDRESS, tables.STEP, 0)
+        kernel.core.memory.cast("i")[tables.SATURATED] += clamped or 0
+        return context[tables.FEED_OUTPUTS]
+
+    return feed
+
+
 class MicroPython:
     def __init__(
         self,
@@ -62,8 +75,8 @@ class MicroPython:
             "os": filesystem,
             "gc": SimpleNamespace(collect=lambda: None, mem_free=self._free_ram),
             "machine": SimpleNamespace(),
-            "vfs": SimpleNamespace(),
-            "micropython": SimpleNamespace(const=int, viper=lambda function: function),
+            f"{HOME}.parts": SimpleNamespace(import_within=lambda *_: SimpleNamespace(kernel=_bind_feeder)),
+            "micropython": SimpleNamespace(const=int),
             "builtins": SimpleNamespace(execfile=NotImplemented, memoryview=memoryview),
             "array": SimpleNamespace(array=self._array),
             "uctypes": SimpleNamespace(
@@ -118,7 +131,7 @@ class MicroPython:
         """Runs the very bytes of the flashed `.mpy`."""
         with self._filesystem.open(path, "rb") as file:
             content = file.read()
-        (end,) = struct.unpack(tables.TRAILER, content[-struct.calcsize(tables.TRAILER) :])
+        end, _ = struct.unpack(tables.TRAILER, content[-struct.calcsize(tables.TRAILER) :])
         core = Core(self._cpu, machine_code(content[:end]), self._ram)
         self._kernels_loaded += 1
         kernel = self._kernels[self._kernels_loaded] = _Kernel(core, end)

@@ -4,8 +4,9 @@ from spikelet.compiler.bounds import Cell
 from spikelet.kernels.assembler import Step
 from spikelet.kernels.encoding import InstructionSet, Register
 from spikelet.kernels.expressions import Operator
+from spikelet.kernels.machine import STACK_SLOTS
 from spikelet.kernels.native_module import Architecture
-from spikelet.kernels.risc.three_address import STACK_SLOTS, signed_word
+from spikelet.kernels.risc.three_address import signed_word
 from spikelet.kernels.risc.tiled import TiledCode
 
 _NAMES = "zero ra sp gp tp t0 t1 t2 s0 s1 a0 a1 a2 a3 a4 a5 a6 a7 s2 s3 s4 s5 s6 s7 s8 s9 s10 s11 t3 t4 t5 t6"

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 
 from spikelet.compiler.bounds import Cell
 from spikelet.kernels import native_module
@@ -14,6 +15,7 @@ from spikelet.kernels.expressions import (
     ARENA,
     Binary,
     Condition,
+    Expression,
     Memory,
     Operator,
     Rectified,
@@ -22,9 +24,8 @@ from spikelet.kernels.expressions import (
     Variable,
     split_offset,
 )
-from spikelet.kernels.machine import MachineCode
-
-STACK_SLOTS = 14  # words at the bottom of the kernel's frame; the saved registers come next
+from spikelet.kernels.machine import STACK_SLOTS, MachineCode
+from spikelet.kernels.viper_calls import Field, field_of, kernel_adapter
 
 _BRANCHES: dict[Relation, str] = {"==": "beq", "!=": "bne", "<": "blt", ">=": "bge"}
 _OPPOSITE_BRANCHES = {"beq": "bne", "bne": "beq", "blt": "bge", "bge": "blt"}
@@ -47,12 +48,9 @@ class ThreeAddressCode(MachineCode):
     """A CPU fills in the attributes and the abstract methods. Its matrix product is `TiledCode`'s."""
 
     instructions: InstructionSet
-    architecture: native_module.Architecture
     general: Sequence[Register]  # all that the kernel may use, but for the arena's; cheapest first
     preserved: Sequence[Register]  # those of them that it must give back as they were
     parameters: Sequence[Register]  # that a function's arguments come in
-    outgoing: Sequence[Register]  # that it passes arguments on in
-    stack_pointer: Register
     largest_immediate = 2047
     tree_splits = 400
     zero: Register | None = None  # a register that always reads 0
@@ -64,7 +62,6 @@ class ThreeAddressCode(MachineCode):
 
     def __init__(self, compact: bool = False) -> None:
         super().__init__(Assembler(self.instructions), Allocator(self.general), compact)
-        self._slots_in_use = 0
         self._routines: dict[Hashable, _Routine] = {}
 
     @abstractmethod
@@ -84,9 +81,6 @@ class ThreeAddressCode(MachineCode):
     @abstractmethod
     def _near_part(self, offset: int) -> int:
         """The part of a far offset to leave in a load or a store, so that the rest is cheap to add."""
-
-    @abstractmethod
-    def _call(self, address: Register) -> None: ...
 
     @abstractmethod
     def _open_frame(self) -> None: ...
@@ -110,40 +104,24 @@ class ThreeAddressCode(MachineCode):
             self.set(ARENA, arena)
             yield arguments
 
-    def module(self, kernel: bytes) -> bytes:
-        size = 0
-        while len(adapter := type(self)()._adapter(size)) > size:
-            size = len(adapter) + -len(adapter) % 4  # an Xtensa function starts on a word
-        return native_module.viper_module(self.architecture, adapter.ljust(size, b"\0") + kernel)
+    @contextmanager
+    def function(self) -> Iterator[list[Variable]]:
+        with self.claiming(*self.parameters) as arguments:
+            yield arguments
 
-    def _adapter(self, size: int) -> bytes:
-        """A viper function that turns its objects into words, and calls the code `size` bytes further on."""
-        with (
-            self.stack_slots(2 + native_module.ARGUMENTS) as (function, objects, *words),
-            self.claiming(*self.parameters) as incoming,
-            self.claiming(*self.outgoing) as outgoing,
-            self.variables(1) as (callee,),
-        ):
-            self.set(function, incoming[0])
-            self.set(objects, incoming[3])
-            first = outgoing[0]  # which a callee's result comes back in, too
-            for index, word in enumerate(words):
-                self.set(first, Memory(Cell.I32, objects + 4 * index))
-                self.set(word, first >> 1)
-                with self.when((first & 1).equals(0)):  # a small integer has this bit set
-                    self.set(outgoing[1], native_module.UNBOX_AS_POINTER)
-                    self.set(callee, function)
-                    for offset in native_module.PATH_TO_UNBOXER:
-                        self.set(callee, Memory(Cell.I32, callee + offset))
-                    self._call(Register(callee.number))
-                    self.set(word, first)
-            self.set(callee, Memory(Cell.I32, function + native_module.OWN_CODE) + size)
-            for register, word in zip(outgoing, words, strict=False):
-                self.set(register, word)
-            self._call(Register(callee.number))
-            self.set(Variable(self.result.number), (first << 1) + 1)
-        self._close_function()
-        return self.asm.finish().code
+    def module(self, kernel: bytes) -> bytes:
+        return native_module.viper_module(self.architecture, self._adapter() + kernel)
+
+    def kernel_address(self, function: Expression) -> Expression:
+        return field_of(function, Field.VIPER_CODE) + len(self._adapter())
+
+    @classmethod
+    @cache
+    def _adapter(cls) -> bytes:
+        size = 0
+        while len(adapter := kernel_adapter(cls(), size)) > size:
+            size = len(adapter) + -len(adapter) % 4  # an Xtensa function starts on a word
+        return adapter.ljust(size, b"\0")
 
     def _close_function(self) -> None:
         """Only now is it known which registers the function's start has to save."""
@@ -180,15 +158,6 @@ class ThreeAddressCode(MachineCode):
             routine.calls.times += 1
             self.jump(routine.start)
             routine.returns.append(self.asm.place())
-
-    @contextmanager
-    def stack_slots(self, count: int) -> Iterator[list[Memory]]:
-        first, stack = self._slots_in_use, Variable(self.stack_pointer.number)
-        self._slots_in_use += count
-        if self._slots_in_use > STACK_SLOTS:
-            raise ValueError("The code needs more of the stack than its frame has.")
-        yield [Memory(Cell.I32, stack + 4 * slot) for slot in range(first, first + count)]
-        self._slots_in_use = first
 
     def is_stack_slot(self, memory: Memory) -> bool:
         return split_offset(memory.address)[0] == Variable(self.stack_pointer.number)

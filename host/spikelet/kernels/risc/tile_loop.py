@@ -14,6 +14,7 @@ from spikelet.kernels.tiles import Shape, Style
 Place = Variable | Memory
 
 _BATCH = 2  # weights in flight, so that no instruction waits for the load or the multiply just before it
+_SCAN_PLACES = 2  # its end, and its guard
 
 
 def working_registers(style: Style) -> int:
@@ -67,7 +68,7 @@ class TileLoop(ABC):
             self._row, self._source, self._value = enter(code.variables(3))
             code.set(self._row, table)
             first, total = self._kept(source), total and self._kept(total)
-            pointers = [self._slot_with(address) for address in (base, target)] if looped else []
+            pointers = [self._moving(address) for address in (base, target)] if looped else []
             base, target = pointers or map(self._kept, (base, target))
             last = self._slot_with(target + 4 * self.tiles * shape.outputs) if looped else 0
             if self._spare < 0:
@@ -82,6 +83,13 @@ class TileLoop(ABC):
     def _kept(self, value: Expression) -> Expression:
         """An address or a word of the arena, in a form that lasts while the arena's register holds a sum."""
         return value if self._spare >= 0 else self._slot_with(value)
+
+    def _moving(self, address: Expression) -> Place:
+        """Where a pointer that moves with each tile is kept. The scan has first claim on spare registers."""
+        if self._spare <= _SCAN_PLACES:
+            return self._slot_with(address)
+        self.code.set(place := self._place(), address)
+        return place
 
     def _slot_with(self, value: Expression) -> Memory:
         if isinstance(value, Memory) and self.code.is_stack_slot(value):
@@ -99,7 +107,7 @@ class TileLoop(ABC):
 
     def _pointing(self, pointer: Variable, address: Expression) -> Vector:
         vector = Vector(Cell.I32, address)
-        if self.code.is_near(vector, self.shape.outputs):
+        if isinstance(address, Variable) or self.code.is_near(vector, self.shape.outputs):
             return vector
         self.code.set(pointer, address)
         return Vector(Cell.I32, pointer)

@@ -8,8 +8,9 @@ from spikelet.compiler.bounds import Cell
 from spikelet.kernels.assembler import Step
 from spikelet.kernels.encoding import InstructionSet, Register
 from spikelet.kernels.expressions import ARENA, Binary, Expression, Operator
+from spikelet.kernels.machine import STACK_SLOTS
 from spikelet.kernels.native_module import Architecture
-from spikelet.kernels.risc.three_address import STACK_SLOTS, signed_word
+from spikelet.kernels.risc.three_address import signed_word
 from spikelet.kernels.risc.tiled import TiledCode
 
 A = tuple(map(Register, range(16)))

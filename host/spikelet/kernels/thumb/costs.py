@@ -57,6 +57,9 @@ class ThumbOneCosts:
                 words = ceil(outputs / 2)
                 row = _loads(words, min(5, len(SPARE) - words)) + 2 * words
                 return Cost(start + row, _ZERO_ROW, _CALL + 13 * words)
+            case Style.PACKED if outputs <= 2:
+                # Four counts share a load, and a count of one is multiplied too.
+                return Cost(start + 3, _ZERO_ROW - 1.5, _CALL + 13)
             case _:
                 words, product = ceil(outputs / 2), 1.4  # most counts are one, and need no multiply
                 row = 4 + _loads(words, min(5, len(SPARE) + 1 - words)) + product * words

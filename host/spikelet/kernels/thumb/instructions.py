@@ -26,7 +26,7 @@ _THUMB_1 = {
     "subs {r}, {r}, {r}": "0001101 ccc bbb aaa",
     "add {r}, {r}": "01000100 a bbbb aaa",
     "add {sp}, #{n4}": "101100000 bbbbbbb",
-    "adcs {r}, {r}": "0100000101 bbb aaa",
+    "sub {sp}, #{n4}": "101100001 bbbbbbb",
     "muls {r}, {r}": "0100001101 bbb aaa",
     "ands {r}, {r}": "0100000000 bbb aaa",
     "eors {r}, {r}": "0100000001 bbb aaa",
@@ -58,6 +58,7 @@ _THUMB_1 = {
     "stm {r}!, {list}": "11000 aaa bbbbbbbb",
     "push {with_lr}": "1011010 a aaaaaaaa",
     "pop {with_pc}": "1011110 a aaaaaaaa",
+    "blx {r}": "010001111 aaaa 000",
     "b {i2}": "11100 aaaaaaaaaaa",
     "bl {i2}": "11110 a aaaaaaaaaa 11111 aaaaaaaaaaa",
 } | {f"b{name} {{i2}}": f"1101 {code:04b} aaaaaaaa" for name, code in CONDITIONS.items()}

@@ -128,10 +128,15 @@ class ThumbOneRows(Rows):
     guard: Register | int | None  # that a packed scan adds up: a register, or an offset on the stack
 
     def add(self, rows: range) -> None:
+        shape = self.shape
+        is_packed = shape.style is Style.PACKED and not self.upper
+        if is_packed and shape.skip_zeros and shape.words < len(self.temps):
+            self._add_four_counts(rows)
+            return
         for row in rows:
             self.load(VALUE, row)
             after = Label()
-            if self.shape.style is Style.PACKED and not self.upper:
+            if is_packed:
                 self._add_packed(after)
             elif self.shape.style is Style.PACKED_BYTES:
                 self._add_packed_bytes(after)
@@ -145,15 +150,43 @@ class ThumbOneRows(Rows):
             if self.shape.skip_zeros:  # otherwise `ldm` has moved the pointer on
                 self.behind += 4 * self.shape.words
 
+    def _add_four_counts(self, rows: range) -> None:
+        """From one load, the last first. With those above it cleared, a shift gives a count and tests it."""
+        asm, temps, start = self.asm, self.temps, self.behind
+        counts, self.temps = temps[-1], temps[:-1]
+        asm("ldr", counts, SOURCE, rows[0])
+        for byte in reversed(range(len(rows))):
+            self.behind = start + byte * self.shape.row_bytes
+            asm("lsrs" if byte else "lsls", VALUE, counts, 8 * byte)
+            asm.branch(after := Label(), "eq")
+            if byte == 3:
+                asm("lsls", counts, counts, 8)
+                asm("lsrs", counts, counts, 8)
+            elif byte:
+                asm("uxth" if byte == 2 else "uxtb", counts, counts)
+            if self.shape.words == 1:  # a test for one would cost all that it saves
+                self._multiply_packed()
+            else:
+                asm("cmp", VALUE, 1)
+                self._add_one_or_more(after)
+            asm.place(after)
+        self.temps, self.behind = temps, start + len(rows) * self.shape.row_bytes
+
     def _add_packed(self, after: Label) -> None:
-        """A count of one needs no multiply, and no guard: the allowance leaves room for all of them."""
-        asm, one = self.asm, Label()
-        if not self.shape.skip_zeros:
+        if self.shape.skip_zeros:
+            self.asm("cmp", VALUE, 1)
+            self.asm.branch(after, "lo")
+            self._add_one_or_more(after)
+        else:
             self._multiply_packed()
-            return
-        asm("cmp", VALUE, 1)
-        asm.branch(after, "lo")
-        asm.branch(one, "eq")
+
+    def _add_one_or_more(self, after: Label) -> None:
+        """A count of one needs no multiply, and no guard: the allowance leaves room for all of them.
+
+        The flags must be those of comparing the count with one.
+        """
+        asm = self.asm
+        asm.branch(one := Label(), "eq")
         self._multiply_packed()
         asm.branch(after)
         asm.place(one)

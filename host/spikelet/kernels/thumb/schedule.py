@@ -69,7 +69,7 @@ class Thumb(Statements):
                 shape = replace(shape, allowance=allowance, given_total=bool(total))
                 table = self.arena.constant(shape.table(weights), Cell.U8)
                 vectors = counts, table, (target if channel else base).after(first), target.after(first)
-                self._call(shape, *(vector.address for vector in vectors), *total)
+                self._scan(shape, *(vector.address for vector in vectors), *total)
 
     def _shape(self, plan: Plan, matrix: Matrix, inputs: Inputs, weights: Ints) -> Shape:
         style, cell, (outputs, length) = plan.style, inputs.vector.cell, weights.shape
@@ -90,7 +90,7 @@ class Thumb(Statements):
         rows += -rows % unroll
         return Shape(style, cell, inputs.signed, outputs, columns, rows, unroll, plan.skip_zeros, skip_words)
 
-    def _call(self, shape: Shape, *arguments: Expression) -> None:
+    def _scan(self, shape: Shape, *arguments: Expression) -> None:
         if shape not in self._scans:
             with self.asm.diverted(self.subroutines), self.asm.counted(calls := Passes(0)):
                 self._scans[shape] = self.asm.place(), calls

@@ -5,7 +5,7 @@ from spikelet.kernels.allocator import Allocator
 from spikelet.kernels.encoding import Register
 from spikelet.kernels.expressions import Binary, Memory, Rectified, Value, Variable, split_offset
 from spikelet.kernels.thumb.branches import ThumbAssembler
-from spikelet.kernels.thumb.instructions import LOW
+from spikelet.kernels.thumb.instructions import LOW, SP
 
 DSP_REACH = 4096  # of a load or a store in Thumb-2, in bytes
 
@@ -150,6 +150,8 @@ class Selector:
     def _reachable(self, memory: Memory) -> tuple[Register, int]:
         """A base, and an offset that one instruction can hold."""
         pointer, offset = split_offset(memory.address)
+        if pointer == Variable(SP.number):
+            return SP, offset
         if 0 <= offset < (DSP_REACH if self.asm.dsp else 32 * memory.cell.size):
             return self.evaluate(pointer) if self.asm.dsp else self.in_low_register(pointer), offset
         return self.in_low_register(memory.address), 0

@@ -4,18 +4,32 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from spikelet.compiler.bounds import Cell
 from spikelet.kernels.allocator import Allocator
 from spikelet.kernels.assembler import Item, Label
+from spikelet.kernels.code import Column
 from spikelet.kernels.encoding import Register
-from spikelet.kernels.expressions import ARENA, Binary, Condition, Memory, Value, Variable, split_offset
-from spikelet.kernels.machine import MachineCode
+from spikelet.kernels.expressions import (
+    ARENA,
+    Binary,
+    Condition,
+    Expression,
+    Memory,
+    Value,
+    Variable,
+    Vector,
+    split_offset,
+)
+from spikelet.kernels.machine import STACK_SLOTS, MachineCode
 from spikelet.kernels.native_module import Architecture, assembler_module
 from spikelet.kernels.thumb.branches import ThumbAssembler
-from spikelet.kernels.thumb.instructions import LOW, LR, PC
+from spikelet.kernels.thumb.instructions import LOW, LR, PC, SP
 from spikelet.kernels.thumb.selection import DSP_REACH, Selector
+from spikelet.kernels.viper_calls import Field, field_of
 
 _COLD = tuple(map(Register, (12, 8, 9, 10)))
 _SAVED_HIGH = tuple(map(Register, range(8, 12)))
+_WORDS_AT_ONCE = 4
 
 _CONDITIONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 
@@ -30,7 +44,7 @@ class Statements(MachineCode):
     """All of the back end but the matrix product."""
 
     asm: ThumbAssembler
-    result = LOW[0]
+    result, outgoing, stack_pointer = LOW[0], LOW[:4], SP
     unroll_varied = 64
     tree_splits = 700
 
@@ -41,26 +55,47 @@ class Statements(MachineCode):
             self.unroll, self.unroll_whole = 4, 4
         if dsp:
             self.largest_immediate = 0xFFFF
+        self.architecture = Architecture.ARMV7EMSP if dsp else Architecture.ARMV6M
+        self._frame_bytes = 0
         self.subroutines: list[Item] = []
         self._selector = Selector(self.asm, self.registers)
 
     def module(self, kernel: bytes) -> bytes:
-        return assembler_module(Architecture.ARMV7EMSP if self.asm.dsp else Architecture.ARMV6M, kernel)
+        return assembler_module(self.architecture, kernel)
+
+    def kernel_address(self, function: Expression) -> Expression:
+        return field_of(function, Field.ASSEMBLER_CODE) | 1  # which says that it is Thumb code
 
     @contextmanager
     def arguments(self) -> Iterator[list[Variable]]:
+        self._save_registers()
+        self.asm("mov", Register(ARENA.number), LOW[0])
+        with self.claiming(*LOW[1:3]) as arguments:
+            yield arguments
+
+    @contextmanager
+    def function(self) -> Iterator[list[Variable]]:
+        self._save_registers()
+        self._frame_bytes = 4 * (STACK_SLOTS | 1)  # with the nine saved registers, a multiple of 8
+        self.asm("sub", SP, self._frame_bytes)
+        with self.claiming(*self.outgoing) as arguments:
+            yield arguments
+
+    def _save_registers(self) -> None:
         asm = self.asm
         if not asm.attempt("push", (*LOW[4:], *_SAVED_HIGH, LR)):
             asm("push", (*LOW[4:], LR))
             for low, high in zip(LOW[4:], _SAVED_HIGH, strict=True):
                 asm("mov", low, high)
             asm("push", LOW[4:])
-        asm("mov", Register(ARENA.number), LOW[0])
-        with self.claiming(*LOW[1:3]) as arguments:
-            yield arguments
+
+    def _call(self, address: Register) -> None:
+        self.asm("blx", address)
 
     def _close_function(self) -> None:
         asm = self.asm
+        if self._frame_bytes:
+            asm("add", SP, self._frame_bytes)
         if not asm.attempt("pop", (*LOW[4:], *_SAVED_HIGH, PC)):
             asm("pop", LOW[4:])
             for low, high in zip(LOW[4:], _SAVED_HIGH, strict=True):
@@ -103,6 +138,30 @@ class Statements(MachineCode):
                 self.asm("sel", Register(pair.number), complement, Register(pair.number))
 
             yield select
+
+    def copy(self, count: int, source: Column, target: Vector) -> None:
+        """Several words at a time, where there are the registers."""
+        are_words = isinstance(source, Vector) and source.cell is target.cell is Cell.I32
+        if not (are_words and count >= _WORDS_AT_ONCE and self.has_registers(2 + _WORDS_AT_ONCE, cold=1)):
+            super().copy(count, source, target)
+            return
+        assert isinstance(source, Vector)
+        turn = _WORDS_AT_ONCE * self.unroll
+        turns = count // turn if count > 2 * turn else 0
+        with self.holding(source.address, target.address) as pointers:
+
+            def move(words: int) -> None:
+                with self.variables(_WORDS_AT_ONCE) as free:
+                    for group in groups(tuple(range(words)), _WORDS_AT_ONCE):
+                        registers = tuple(Register(variable.number) for variable in free[: len(group)])
+                        for mnemonic, pointer in zip(("ldm", "stm"), pointers, strict=True):
+                            self.asm(mnemonic, Register(pointer.number), registers)
+
+            if turns:
+                last = pointers[0] + 4 * turn * turns
+                with self.holding(last, cold=True) as (end,), self.repeat(pointers[0].differs(end), turns):
+                    move(turn)
+            move(count - turn * turns)
 
     def transfer(
         self, mnemonic: str, pointer: Register, registers: tuple[Register, ...], temps: tuple[Register, ...]
