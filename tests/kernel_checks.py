@@ -1,16 +1,34 @@
 """What any kernel must do, wherever it runs: a script of calls, with the interpreter's results."""
 
 import struct
+from dataclasses import replace
 
 import numpy as np
 
 from programs import random_frames, random_program, random_settings
 from reliability.fenced import FencedCore
 from spikelet.board.rate_encoding import pack_rates
+from spikelet.compiler.artefacts import Guard
+from spikelet.compiler.operations import Rescale
+from spikelet.compiler.program import Program
+from spikelet.compiler.shaping import speed_weights
 from spikelet.kernels import generate
 from spikelet_wire import frames, tables
 
 TICKET = frames.TICKET_MASK - 3  # about to wrap
+
+
+def chain(channels, low, high, *layers):
+    return Program.chain(channels, low, high, layers, speed_weights(np.ones(len(layers[-1].bias)))[0])
+
+
+def narrow(width, shift, low=-32767):
+    return Rescale(np.zeros(width, int), np.full(width, shift), int(low), 32767, flat_low=not low)
+
+
+def guarded(program, ceiling, total, stand_in=0, usual_bits=3):
+    ones, none = np.ones(program.channels, int), np.zeros(0, int)
+    return replace(program, guard=Guard(ceiling * ones, 0, total, stand_in * ones, none, usual_bits))
 
 
 class Trial:
@@ -19,11 +37,13 @@ class Trial:
     Each of `calls` is (offset, bytes to put there, request, offset, bytes to find there afterwards).
     """
 
-    def __init__(self, seed, backend, program=None, compact=False):
+    def __init__(self, seed, backend, program=None, compact=False, inputs=None):
         self.program = program = program or random_program(seed)
         self.kernel = generate(program, backend, compact)
         layout, settings = self.kernel.layout, random_settings(program, seed)
-        inputs, restarts = random_frames(program, seed)
+        inputs, restarts = (
+            random_frames(program, seed) if inputs is None else (inputs, np.zeros(len(inputs), bool))
+        )
         restarts[0] = True
         results = list(zip(inputs, restarts, *program.run(inputs, restarts, settings), strict=True))
         tuned = [settings != program.neutral_settings, *settings]

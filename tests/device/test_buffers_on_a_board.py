@@ -113,16 +113,17 @@ decoder.count(b"")
 
 @pytest.mark.parametrize("high", [255, 1023])
 def test_counts_stay_within_the_inputs_and_their_range(board, high):
-    """The model has no guard, so the inputs keep what they were given."""
+    """No frame is an artefact here, so the inputs keep what they were given."""
     rates = np.random.default_rng(0).integers(0, high // 2, (50, WIDE))
-    model = compile_graph(
-        Graph(Affine(np.ones((1, WIDE)), np.zeros(1))), Recording(rates, unit="counts"), decoder="ole", bits=16
+    graph = Graph(Affine(np.ones((1, WIDE)), np.zeros(1)))
+    model = compile_graph(graph, Recording(rates, unit="counts"), decoder="ole", bits=16)
+    least, greatest = model.program.inputs.cell.limits
+    lax = replace(
+        model.program.guard, ceilings=np.full(WIDE, greatest), least_total=0, greatest_total=1 << 29
     )
-    (stage,) = model.program.stages
-    program = replace(model.program, guard=None, stages=(replace(stage, envelope=None),))
+    program = replace(model.program, guard=lax)
     picos.flash(board, replace(model, program=program))
     picos.run(board, PRODDING)
-    least, greatest = program.inputs.cell.limits
 
     def printed(source):
         return ast.literal_eval(picos.run(board, source))
@@ -134,17 +135,20 @@ def test_counts_stay_within_the_inputs_and_their_range(board, high):
     for length, found in (-1, {}), (0, {}), (2, {1: 1, 2: 1}), (9, {1: 1, 2: 1, 4: 1}):
         assert printed(f"counted(decoder.count_first, array('H', [1, 2, 4]), {length})") == (0, found, 0)
 
-    assert printed("decoder.count(bytes([5])); stepped()") == ([0] * WIDE, 0)
+    def after_a_step(frame):
+        """The inputs as the layers get them, and the count of saturations."""
+        held = np.clip([frame], least, greatest).astype(program.inputs.cell.value)
+        saturated = np.count_nonzero(held[0] != frame) + program.run(held)[1][0]
+        return np.clip(frame, program.low, program.high).tolist(), saturated
+
+    assert printed("decoder.count(bytes([5])); stepped()")[0] == [0] * WIDE
     frame = [channel % 100 for channel in range(WIDE)]
-    assert printed(f"stepped(bytes({frame}))") == (frame, 0)
-    assert printed("stepped()") == printed("stepped(None)") == (frame, 0)
+    assert printed(f"stepped(bytes({frame}))") == after_a_step(frame)
+    assert printed("stepped()") == printed("stepped(None)") == after_a_step(frame)
     assert printed("print(decoder.count(bytes([5])), ',', sum(inputs()))") == (0, 1)
     for typecode, wild in ("H", 65535), ("h", -5), ("i", 70000):
-        found, saturated = printed(f"stepped(array('{typecode}', {[wild, *frame[1:]]}))")
-        assert found == [min(max(wild, program.low), program.high), *frame[1:]]
-        assert saturated == (not least <= wild <= greatest) + (
-            greatest > 255
-        )  # by the cell, and by the layers
+        frame[0] = wild
+        assert printed(f"stepped(array('{typecode}', {frame}))") == after_a_step(frame)
 
 
 def test_the_example_counts_spikes_from_a_uart_and_decodes_on_a_timer_without_allocating(pico):

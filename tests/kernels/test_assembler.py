@@ -32,7 +32,7 @@ def random_instructions(form, count):
 
 
 def is_branch(form):
-    return re.fullmatch("j|cbz|b(?!ic).*", form.mnemonic)
+    return re.fullmatch("j|jal|cbz|b(?!ic|lx).*", form.mnemonic)
 
 
 def words(text):

@@ -2,13 +2,17 @@
 
 import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestRegressor
 
+from benchmarks import population
 from kernel_checks import Trial, run_fenced
 from spikelet.compiler.operations import Delay, FixedChoose, FixedProduct, FixedWindow, Matrix, Rescale, Taps
 from spikelet.compiler.program import Program
 from spikelet.compiler.shaping import speed_weights
+from spikelet.decoders import Wiener
 from spikelet.kernels import generate
 from spikelet.kernels.targets import CPUS
+from spikelet.training import compile
 
 
 def zeros(*shape):
@@ -53,3 +57,21 @@ def test_the_kernel_equals_the_interpreter(cpu, name):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_code_fits_an_esp32s_executable_ram(name):
     assert len(generate(PROGRAMS[name], "xtensa").module) < 8 * 1024
+
+
+@pytest.mark.parametrize("trees", [1, 20, 60, 400])
+def test_so_does_a_forests(trees):
+    counts = population.reaching(300)
+    forest = RandomForestRegressor(trees, max_depth=6, max_features=0.1, random_state=0)
+    program = compile(forest.fit(counts.rates, counts.targets), counts, bits=8).program
+    trial = Trial(0, "xtensa", program, inputs=counts.rates[:10])
+    assert run_fenced(trial, "xtensa") == trial.expected
+    assert len(trial.kernel.module) < 8 * 1024
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_a_wiener_filter_of_1040_weights_fits_5_kb(cpu):
+    counts = population.reaching(1500, 52, mean=0.5)
+    program = compile(Wiener(history=10).fit(counts.rates, counts.targets), counts, bits=8).program
+    assert program.weights == 1040
+    assert generate(program, CPUS[cpu].backend, compact=True).ram_bytes <= 5 * 1024

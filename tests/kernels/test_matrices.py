@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 
 from benchmarks import population
-from kernel_checks import Trial, run_fenced
+from kernel_checks import Trial, chain, guarded, narrow, run_fenced
 from spikelet.compiler import cells, compile_graph
 from spikelet.compiler.graph import Graph
-from spikelet.compiler.operations import Affine, Matrix, Rescale
-from spikelet.compiler.program import Program
-from spikelet.compiler.shaping import speed_weights
+from spikelet.compiler.operations import Affine, Matrix
 from spikelet.kernels import plans
 from spikelet.kernels.targets import CPUS
 from spikelet.kernels.tiles import Style
@@ -17,17 +15,9 @@ from spikelet.kernels.tiles import Style
 STYLES = {
     "m0plus": [Style.PACKED, Style.PACKED_BYTES, Style.HALVES, Style.WORDS, Style.BYTES, Style.IMMEDIATES],
     "m4": [Style.PACKED, Style.PACKED_BYTES, Style.HALVES, Style.DUAL, Style.DUAL_BYTES],
-    "rv32": [Style.PACKED, Style.PACKED_BYTES, Style.HALVES, Style.BYTES, Style.WIDE],
+    "rv32": [Style.PACKED, Style.PACKED_BYTES, Style.HALVES, Style.BYTES, Style.WIDE, Style.WIDE_LIFTED],
     "xtensa": [Style.PACKED, Style.PACKED_BYTES, Style.HALVES, Style.BYTES],
 }
-
-
-def chain(channels, low, high, *layers):
-    return Program.chain(channels, low, high, layers, speed_weights(np.ones(len(layers[-1].bias)))[0])
-
-
-def narrow(width, shift, low=-32767):
-    return Rescale(np.zeros(width, int), np.full(width, shift), int(low), 32767, flat_low=not low)
 
 
 def random_matrix(rng, outputs, inputs):
@@ -60,9 +50,11 @@ def test_any_plan_gives_the_interpreters_sums(cpu, style, monkeypatch):
         return [wanted[pick % len(wanted)]] if wanted else found
 
     monkeypatch.setattr(plans, "_plans", a_random_plan)
-    for seed in range(8):
+    for seed in range(12):
         pick = -1 if seed < 2 else rng.integers(1000)  # the last has the widest tile
         program = two_layers(rng, on_counts=style.is_packed or seed % 2)
+        if style.is_packed and seed % 2:  # halves then hold any frame, and the scan has no guard of its own
+            program = guarded(program, ceiling=254, total=258)
         trial = Trial(seed, CPUS[cpu].backend, program, compact=seed % 4 == 3)
         assert run_fenced(trial, cpu) == trial.expected
     assert len(used) >= 4
@@ -86,13 +78,12 @@ def test_a_gru_whose_gates_share_their_code(cpu, compact):
 @pytest.mark.parametrize("cpu", CPUS)
 @pytest.mark.parametrize("compact", [False, True])
 @pytest.mark.parametrize("weight", [127, -127])
-def test_packed_sums_are_exact_on_both_sides_of_their_guard(cpu, compact, weight, monkeypatch):
+def test_packed_sums_are_exact_on_both_sides_of_their_guard(cpu, compact, weight):
     channels, outputs = 96, 11
     matrix = Matrix(np.full((outputs, channels), weight), np.zeros(outputs, int), zeros=0.5, mean=0.7)
     # 258 counts at a weight of 127 are the most that 16 bits hold.
     counts = np.ones((40, channels), np.uint8)
     counts[:, 0] = np.arange(145, 185)
-    monkeypatch.setattr("kernel_checks.random_frames", lambda *_: (counts, np.zeros(len(counts), bool)))
-    trial = Trial(0, CPUS[cpu].backend, chain(channels, 0, 255, matrix, narrow(outputs, 1)), compact)
+    trial = Trial(0, CPUS[cpu].backend, chain(channels, 0, 255, matrix, narrow(outputs, 1)), compact, counts)
     assert "// PACKED" in trial.kernel.assembly.listing
     assert run_fenced(trial, cpu) == trial.expected

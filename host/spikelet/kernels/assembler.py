@@ -119,7 +119,7 @@ class Assembler:
             for instruction in _instructions(item):
                 outline.append(None)
                 text = instruction.text
-                if isinstance(item, _Branch) and text.startswith(("b", "cbz", "j")):
+                if isinstance(item, _Branch) and text.removeprefix("c.").startswith(("b", "cbz", "j")):
                     start, _, distance = text.rpartition(" ")
                     text = f"{start} {len(code) + self.instructions.branch_origin + int(distance):#06x}"
                 lines.append(f"{len(code):#06x}    {text}")

@@ -49,7 +49,7 @@ class Code(ABC):
     unroll: int  # elements to a turn of a loop
     unroll_whole: int  # up to this many elements need no loop
     unroll_varied = 0  # nor this many, where each has a constant of its own that a loop would have to load
-    tree_splits = 0  # how many of a forest's splits may be instructions
+    tree_splits = 0  # how many more of the forests' splits may be instructions
     largest_immediate = 255  # that one instruction puts in a register
 
     def __init__(self, compact: bool = False) -> None:
@@ -122,15 +122,26 @@ class Code(ABC):
 
     def divide(self, quotient: Variable, dividend: Variable, divisor: Variable, bits: int) -> None:
         """For positive numbers whose quotient fits `bits`, and divisor the rest. The dividend is used up."""
-        self.set(quotient, 0)
         self.set(divisor, divisor << bits - 1)
-        for bit in reversed(range(bits)):
+
+        def next_bit(worth: int) -> None:
             with self.when(dividend >= divisor):
-                if bit:
-                    self.set(dividend, dividend - divisor)
-                self.set(quotient, quotient + (1 << bit))
-            if bit:
-                self.set(divisor, divisor >> 1)
+                self.set(dividend, dividend - divisor)
+                self.set(quotient, quotient + worth)
+            self.set(divisor, divisor >> 1)
+
+        if self.compact:
+            self.set(quotient, 1)  # a mark, which ends the loop when the bits have pushed it up
+            with self.repeat((quotient >> bits).equals(0), bits):
+                self.set(quotient, quotient << 1)
+                next_bit(1)
+            self.set(quotient, quotient - (1 << bits))
+            return
+        self.set(quotient, 0)
+        for bit in reversed(range(bits)):
+            next_bit(1 << bit % 8)  # a byte at a time, so that the constants are small
+            if bit and bit % 8 == 0:
+                self.set(quotient, quotient << 8)
 
     @contextmanager
     def taking_magnitudes(self) -> Iterator[Callable[[Variable], None]]:
@@ -145,8 +156,8 @@ class Code(ABC):
 
         `seen` becomes the words combined by "or", which tells whether they do.
         """
-        words, together = -(-length // 4), min(words_per_lane_sum(bits), 2 * self.unroll)
-        is_looped = words > 2 * together
+        words, together = -(-length // 4), min(words_per_lane_sum(bits), self.unroll_whole)
+        is_looped = self.turns(words, together) > 0
         if is_looped:
             self.set(total, 0)
             self.set(seen, 0)
@@ -199,7 +210,7 @@ class Code(ABC):
 
     def turns(self, count: int, unroll: int | None = None) -> int:
         """Of the loop in a sweep, which is 0 where it has none."""
-        whole = 2 * unroll if unroll else self.unroll_whole
+        whole = self.unroll_whole if unroll is None else unroll if self.compact else 2 * unroll
         return count // (unroll or self.unroll) if count > whole else 0
 
     def is_near(self, vector: Vector, count: int) -> bool:

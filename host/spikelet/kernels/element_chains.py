@@ -28,6 +28,7 @@ class Link:
     limits: tuple[int, ...] = ()  # which are only compared with, or added
     variables: int = 0  # that `write` takes for itself
     is_cheaper_written_out: bool = False  # as its constants then are part of the instructions
+    has_own_code: bool = False  # for each element, so that there can be no loop
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,11 @@ class Chain:
             link.write(value, *operands, *held)
 
     def _unroll(self, code: Code) -> int | None:
+        if any(link.has_own_code for link in self.links):
+            return self.count
         work = sum(1 + link.variables for link in self.links)
+        if code.compact:
+            return 1 if work > 1 or self.links[0].limits else None
         if work == 1:
             return None
         return code.unroll if work <= _LONG_TURN_LINKS else code.unroll // 2

@@ -45,8 +45,17 @@ def rescale_link(code: Code, rescale: Rescale, sources: Sources, sums: Range) ->
 
 def accumulate_link(code: Code, layer: Accumulate, sources: Sources) -> Link:
     def write(value: Variable, gain: Value, shift: Value, total: Expression, *factors: Expression) -> None:
-        term = factors[0] * factors[1] >> layer.product_shift if len(factors) > 1 else factors[0]
-        code.set(value, (term * gain >> shift) + total)
+        # A step at a time, since Thumb has but one register left when all six columns need a pointer.
+        first, *second = sorted(factors, key=lambda factor: factor != value)
+        with code.variables(int(total == value)) as spare:
+            term = spare[0] if spare else value
+            code.set(term, first)
+            if second:
+                code.set(term, term * second[0])
+                code.set(term, term >> layer.product_shift)
+            code.set(term, term * gain)
+            code.set(term, term >> shift)
+            code.set(value, term + total)
 
     return Link(write, (layer.gain, layer.shift, *sources))
 

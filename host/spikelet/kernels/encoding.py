@@ -17,7 +17,7 @@ from typing import Any, Protocol
 _OPERAND = re.compile(r"\{(?:([a-d]):)?(\w+)\}")
 _LETTERS = "abcd"
 _SLICE = re.compile(r"([a-d])\[(\d+)(?::(\d+))?\]|(\S)")
-_SIZE_MARK = re.compile(r"^c\.|\.[nw]$")
+_SIZE_MARK = re.compile(r"^c\.|\.[nw]$|(?<=w)sp$")
 
 
 @dataclass(frozen=True, order=True)

@@ -18,9 +18,11 @@ from spikelet.kernels.expressions import Expression, Memory, Variable, Vector
 
 AddLeaf = Callable[[Vector], None]
 
-_SPLITS_A_LEVEL = 1.5  # a level of the table takes as much code as this many splits, each time it is written
-_SPLITS_AN_OUTPUT = 0.5
-_WORKING_REGISTERS = 3  # to compare two values, or to add a leaf
+SUMS_IN_REGISTERS = 3  # with more outputs, leaves are added up in memory
+
+# The code that follows each tree's top, measured in splits: for each level of the table, and each output.
+_SPLITS_A_LEVEL, _SPLITS_AN_OUTPUT = 2, 1.5
+_WORKING_REGISTERS = 3  # to compare two values, or to add a leaf to sums in registers
 
 
 class FilledTrees:
@@ -73,15 +75,21 @@ class FilledTrees:
                 offsets = offsets + (size << self._top)
 
     def _levels_in_code(self, depth: int) -> int:
+        """The back end's allowance is for all of a model's forests together."""
+
         def splits(top: int) -> float:
             rest = _SPLITS_A_LEVEL * (depth - top) + _SPLITS_AN_OUTPUT * len(self._forest.bias)
-            return len(self._links[0]) * (2**top - 1 + rest)
+            return len(self._links[0]) * ((1 << top) - 1 + rest)
 
         room = 0 if self._code.compact else self._code.tree_splits
-        return max((top for top in range(depth + 1) if splits(top) <= room), default=0)
+        levels = max((top for top in range(depth + 1) if splits(top) <= room), default=0)
+        self._code.tree_splits -= int(splits(levels)) if levels else 0
+        return levels
 
     def _popular_inputs(self) -> list[int]:
         """Those that the top levels look at most often, as many as there are registers to spare."""
+        if len(self._forest.bias) > SUMS_IN_REGISTERS:
+            return []
         visits = Counter[int]()
         for level, links in enumerate(self._links[: self._top]):
             for feature in self._forest.trees.features[links[links >= 0]].tolist():

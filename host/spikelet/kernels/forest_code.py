@@ -13,9 +13,8 @@ from spikelet.compiler.bounds import Cell
 from spikelet.compiler.operations import FixedForest
 from spikelet.kernels.code import Code, cell_for
 from spikelet.kernels.expressions import Memory, Vector
-from spikelet.kernels.filled_trees import AddLeaf, FilledTrees
+from spikelet.kernels.filled_trees import SUMS_IN_REGISTERS, AddLeaf, FilledTrees
 
-_SUMS_IN_REGISTERS = 3
 _FILLED_ALLOWANCE = 1.25  # times the linked trees' bytes, which the filled trees' speed is worth
 _MAX_FILLED_DEPTH = 12
 
@@ -43,7 +42,7 @@ def lower_forest(code: Code, forest: FixedForest, source: Vector) -> Vector:
 @contextmanager
 def _summing(code: Code, bias: Ints, target: Vector) -> Iterator[AddLeaf]:
     """Gives what adds a leaf. After the block, `target` holds the bias and all that was added."""
-    if len(bias) > _SUMS_IN_REGISTERS:
+    if len(bias) > SUMS_IN_REGISTERS:
 
         def add_in_memory(leaf: Vector) -> None:
             for total, value in code.sweep(len(bias), target, leaf):

@@ -17,6 +17,7 @@ from spikelet.kernels.expressions import ARENA, CONTROL, Expression, Memory, Var
 from spikelet_wire import frames, packing, tables
 
 _TICKET, _HELD, _WANTED = CONTROL[tables.TICKET], CONTROL[tables.HELD], CONTROL[tables.WANTED]
+_SHORT_FRAME_BYTES = 64  # of inputs; for so few, a whole CRC table is much of the RAM and saves little time
 _CRC_TABLE = np.array([zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)])
 _LOWEST_BIT = np.array([max(0, (bits & -bits).bit_length() - 1) for bits in range(128)])
 
@@ -34,7 +35,7 @@ class Framing:
         self.answer = arena.variable(np.frombuffer(blank, np.uint8), Cell.U8)
         self.answer_bytes = len(blank)
         # Half a byte at a time takes twice as long, with a sixteenth of the table.
-        self._crc_bits = 4 if code.compact else 8
+        self._crc_bits = 4 if code.compact or channels * inputs.cell.size <= _SHORT_FRAME_BYTES else 8
         self._crc_table = arena.constant(_CRC_TABLE[:: 1 << 8 - self._crc_bits], Cell.I32)
 
     def receive(self, request: Variable, source: Variable) -> None:
@@ -66,7 +67,7 @@ class Framing:
         code = self._code
         code.comment("Pack the answer, and use up the ticket")
         with code.holding(self.answer[frames.HEAD_BYTES].address) as (at,), code.variables(1) as (value,):
-            for (output,) in code.sweep(self._outputs, OUTPUTS, unroll=2):
+            for (output,) in code.sweep(self._outputs, OUTPUTS, unroll=1 if code.compact else 2):
                 code.set(value, output)
                 for place in range(frames.OUTPUT_SEPTETS):
                     code.set(_byte(at + place), value >> 7 * place | frames.MARK)
@@ -176,12 +177,13 @@ class Framing:
 
             with code.when(at.differs(end)), code.repeat(at.differs(end)):
                 code.set(bits, _byte(at))
-                with code.rarely(base > last_safe):  # only the last channels' bits can point past them
-                    code.set(bits, bits - frames.MARK)
-                    add_set_bits(checked=True)
-                    code.set(bits, frames.MARK)
+                if not code.compact:
+                    with code.rarely(base > last_safe):  # only the last channels' bits can point past them
+                        code.set(bits, bits - frames.MARK)
+                        add_set_bits(checked=True)
+                        code.set(bits, frames.MARK)
                 code.set(bits, bits - frames.MARK)
-                add_set_bits(checked=False)
+                add_set_bits(checked=code.compact)
                 code.set(base, base + 7 * size)
                 code.set(at, at + 1)
 

@@ -99,7 +99,8 @@ class _Step:
             case layers.FixedFeedback():
                 (source,) = node.inputs
                 code.comment(f"Feedback, to {width} values")
-                return history_code.lower_feedback(code, layer, self.values[source], self.ranges[source])
+                given = self.values.pop(source) if source in self.reader_of else self.values[source]
+                return history_code.lower_feedback(code, layer, given, self.ranges[source])
             case layers.FixedChoose():
                 outputs = self.heads[self.program.sources.index(node.name)].outputs
                 return lower_choice(code, layer, self._source(node), outputs, self.verdict)
@@ -108,6 +109,9 @@ class _Step:
 
     def _matrix(self, node: FixedNode, matrix: layers.Matrix) -> Vector | Chain:
         (source,), code = node.inputs, self.code
+        if code.compact:  # the sums that waiting chains hold can then be used again
+            for name in self.values:
+                self._vector(name)
         signed, total = bool(self.ranges[source].low.min() < 0), greatest_total(self.program, source)
         inputs = Inputs(self._source(node), signed, self.relu_shifts.get(source), total)
         if isinstance(delay := self.program.layer_at(source), layers.Delay):
@@ -137,6 +141,7 @@ class _Step:
         if waiting and isinstance(chain := self.values[waiting[-1]], Chain):
             longer = chain.then(link([None if at == waiting[-1] else self._vector(at) for at in node.inputs]))
             if longer.fits(self.code):
+                del self.values[waiting[-1]]
                 return longer
         return Chain(self._width(node.name), (link(list(map(self._vector, node.inputs))),))
 

@@ -28,7 +28,8 @@ def tiny_link(code: Code, matrix: Matrix, source: Vector) -> Link:
             code.set(value, value + term if weight > 0 else value - term)
 
     is_near = code.is_near(source, matrix.weights.shape[1])
-    return Link(write, (np.arange(len(matrix.bias)),), pointers=() if is_near else (source.address,))
+    pointers = () if is_near else (source.address,)
+    return Link(write, (np.arange(len(matrix.bias)),), pointers, has_own_code=True)
 
 
 def lower_matrix(code: Code, matrix: Matrix, inputs: Inputs) -> Vector:

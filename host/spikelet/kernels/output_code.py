@@ -1,5 +1,7 @@
 """Each head's output stage as code. `compiler/output_stages.py` is the definition."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from spikelet.arrays import Ints
@@ -41,9 +43,10 @@ def lower_stage(
     with code.variables(1) as (value,):
         if stage.envelope and verdict:
             previous = code.arena.state(np.zeros(len(weights), np.int64), Cell.I16)
-            doubt_limits(code, stage.envelope, values, weights, doubt=value)
             # One test takes most frames past both the bias and the envelope.
-            with code.when((value | words.tuned | verdict).differs(0)):
+            if not code.compact:
+                doubt_limits(code, stage.envelope, values, weights, doubt=value)
+            with nullcontext() if code.compact else code.when((value | words.tuned | verdict).differs(0)):
                 _debias(code, stage.debias, values, weights, words, verdict, value)
                 lower_envelope(code, stage.envelope, values, previous, weights, verdict, value)
             copy_buffer(code, len(weights), values, previous)

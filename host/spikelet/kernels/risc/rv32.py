@@ -1,7 +1,7 @@
 """RV32IMC, as in the ESP32-C3 and C6 and the RP2350's Hazard3 cores: instructions and calling convention."""
 
 from spikelet.compiler.bounds import Cell
-from spikelet.kernels.assembler import Step
+from spikelet.kernels.assembler import Route, Step
 from spikelet.kernels.encoding import InstructionSet, Register
 from spikelet.kernels.expressions import Operator
 from spikelet.kernels.machine import STACK_SLOTS
@@ -35,6 +35,19 @@ _TABLE = {
     "c.slli {nonzero}, {shift}": "0000 aaaaa bbbbb 10",
     "c.lw {popular}, {c:n4}({b:popular})": "010 c[3:1] bbb c[0] c[4] aaa 00",
     "c.sw {popular}, {c:n4}({b:popular})": "110 c[3:1] bbb c[0] c[4] aaa 00",
+    "c.lwsp {nonzero}, {c:n4}({b:sp})": "010 c[3] aaaaa c[2:0] c[5:4] 10",
+    "c.swsp {r}, {c:n4}({b:sp})": "110 c[3:0] c[5:4] aaaaa 10",
+    "c.lui {not_sp}, {upper}": "0110 aaaaa bbbbb 01",
+    "c.srli {popular}, {shift}": "1000 00 aaa bbbbb 01",
+    "c.srai {popular}, {shift}": "1000 01 aaa bbbbb 01",
+    "c.andi {popular}, {i}": "100 b 10 aaa bbbbb 01",
+    "c.sub {popular}, {popular}": "100011 aaa 00 bbb 01",
+    "c.xor {popular}, {popular}": "100011 aaa 01 bbb 01",
+    "c.or {popular}, {popular}": "100011 aaa 10 bbb 01",
+    "c.and {popular}, {popular}": "100011 aaa 11 bbb 01",
+    "c.j {i2}": "101 a[10] a[3] a[8:7] a[9] a[5] a[6] a[2:0] a[4] 01",
+    "c.beqz {popular}, {i2}": "110 b[7] b[3:2] aaa b[6:5] b[1:0] b[4] 01",
+    "c.bnez {popular}, {i2}": "111 b[7] b[3:2] aaa b[6:5] b[1:0] b[4] 01",
     "c.jr {nonzero}": "1000 aaaaa 00000 10",
     "lui {r}, {n}": "b[19:0] aaaaa 0110111",
     "addi {r}, {r}, {i}": "c[11:0] bbbbb 000 aaaaa 0010011",
@@ -50,7 +63,7 @@ _TABLE = {
     "sb {r}, {c:i}({b:r})": "c[11:5] aaaaa bbbbb 000 c[4:0] 0100011",
     "sh {r}, {c:i}({b:r})": "c[11:5] aaaaa bbbbb 001 c[4:0] 0100011",
     "sw {r}, {c:i}({b:r})": "c[11:5] aaaaa bbbbb 010 c[4:0] 0100011",
-    "j {i2}": "a[19] a[9:0] a[10] a[18:11] 00000 1101111",
+    "jal zero, {i2}": "a[19] a[9:0] a[10] a[18:11] 00000 1101111",
     "c.jalr {nonzero}": "1001 aaaaa 00000 10",
 }
 _TABLE |= {
@@ -64,7 +77,15 @@ _TABLE |= {
 RV32 = InstructionSet(
     _TABLE,
     _NAMES.split(),
-    kinds={"r": X, "nonzero": (None, *X[1:]), "popular": X[8:16], "shift": (None, *range(1, 32))},
+    kinds={
+        "r": X,
+        "nonzero": (None, *X[1:]),
+        "not_sp": (None, RA, None, *X[3:]),
+        "sp": (SP,),
+        "popular": X[8:16],
+        "shift": (None, *range(1, 32)),
+        "upper": (None, *range(1, 32)),
+    },
     branch_origin=0,
 )
 
@@ -93,7 +114,7 @@ class Rv32(TiledCode):
     loads = {Cell.U8: "lbu", Cell.I16: "lh", Cell.I32: "lw"}  # noqa: RUF012
     stores = {Cell.U8: "sb", Cell.I16: "sh", Cell.I32: "sw"}  # noqa: RUF012
     divider, high_multiplier = "divu", "mulh"
-    branch_bytes = 4
+    jumps, branch_bytes = ("j", "jal"), 4
     unroll, unroll_whole, unroll_varied, turn_sums = 8, 24, 64, 128
 
     def __init__(self, compact: bool = False) -> None:
@@ -122,9 +143,13 @@ class Rv32(TiledCode):
         return None
 
     def _operate(self, operator: Operator, target: Register, left: Register, right: Register) -> None:
-        if operator == "+" and target == right:
+        if operator in "+&|^" and target == right:
             left, right = right, left
         self._shortest(_OPERATIONS[operator], target, left, right)
+
+    def _short_branches(self, step: Step) -> list[Route]:
+        mnemonic, left, right = step
+        return [[(f"{mnemonic}z", left)]] if right == ZERO and mnemonic in ("beq", "bne") else []
 
     def _near_part(self, offset: int) -> int:
         return signed_word(offset, _IMMEDIATE_BITS)

@@ -9,7 +9,7 @@ from functools import cache
 from spikelet.compiler.bounds import Cell
 from spikelet.kernels import native_module
 from spikelet.kernels.allocator import Allocator
-from spikelet.kernels.assembler import Assembler, Item, Label, Passes, Step
+from spikelet.kernels.assembler import Assembler, Item, Label, Passes, Route, Step
 from spikelet.kernels.encoding import InstructionSet, Operand, Register
 from spikelet.kernels.expressions import (
     ARENA,
@@ -52,13 +52,14 @@ class ThreeAddressCode(MachineCode):
     preserved: Sequence[Register]  # those of them that it must give back as they were
     parameters: Sequence[Register]  # that a function's arguments come in
     largest_immediate = 2047
-    tree_splits = 400
+    tree_splits = 450  # which keeps the code under 8 KB
     zero: Register | None = None  # a register that always reads 0
     loads: Mapping[Cell, str]
     stores: Mapping[Cell, str]
     divider: str
     high_multiplier: str | None = None  # gives the upper word of a signed product
-    branch_bytes: int  # the size of a conditional branch, and of a jump
+    jumps: Sequence[str]  # from the shortest to the one that reaches furthest
+    branch_bytes: int  # the size of that one, and of a conditional branch
 
     def __init__(self, compact: bool = False) -> None:
         super().__init__(Assembler(self.instructions), Allocator(self.general), compact)
@@ -88,6 +89,10 @@ class ThreeAddressCode(MachineCode):
     @abstractmethod
     def _close_frame(self) -> None:
         """And return."""
+
+    def _short_branches(self, step: Step) -> list[Route]:
+        """Forms of a branch that take fewer bytes, and do not reach as far."""
+        return []
 
     def _immediate_branch(self, branch: str, left: Register, number: int) -> Step | None:
         """A form of `branch` that needs no register for `number`."""
@@ -187,7 +192,7 @@ class ThreeAddressCode(MachineCode):
         self.asm(self.divider, *(Register(item.number) for item in (quotient, dividend, divisor)))
 
     def jump(self, label: Label) -> None:
-        self.asm.reach(label, [("j",)], is_jump=True)
+        self.asm.reach(label, *([(jump,)] for jump in self.jumps), is_jump=True)
 
     def branch(self, condition: Condition, label: Label) -> None:
         self._branch_by(self._comparison(condition), label)
@@ -197,7 +202,8 @@ class ThreeAddressCode(MachineCode):
         """Past a conditional branch's reach, the opposite one skips a jump."""
         opposite = _OPPOSITE_BRANCHES[step[0][:3]] + step[0][3:]
         past_the_jump = 2 * self.branch_bytes - self.instructions.branch_origin
-        self.asm.reach(label, [step], [(opposite, *step[1:], past_the_jump), ("j",)])
+        far = [(opposite, *step[1:], past_the_jump), (self.jumps[-1],)]
+        self.asm.reach(label, *self._short_branches(step), [step], far)
 
     def _comparison(self, condition: Condition) -> Step:
         relation, left = condition.relation, self._evaluate(condition.left)

@@ -44,6 +44,7 @@ _OUTPUT_OVERHEAD = {
 _MAX_TURN_ROWS = 16
 _MAX_INLINE_SUMS = 4  # a loop this small is not worth a call
 _COMPACT_TURN_SUMS = 32
+_WEIGHTS_A_SUM = 64  # at least, so that a small compact matrix takes far more bytes than its turn
 
 
 class TiledCode(ThreeAddressCode):
@@ -128,7 +129,8 @@ class TiledCode(ThreeAddressCode):
         sums = columns // 2 if style.is_packed else columns
         skip_words = plan.skips_words(matrix, cell) and not self.compact
         # A longer turn has less overhead, but may pad more rows, which read past the last input.
-        longest = max(1, (_COMPACT_TURN_SUMS if self.compact else self.turn_sums) // sums)
+        compact_sums = min(_COMPACT_TURN_SUMS, matrix.weights.size // _WEIGHTS_A_SUM)
+        longest = max(1, (compact_sums if self.compact else self.turn_sums) // sums)
         turns = [
             turn
             for turn in range(1, min(max(longest, 4 * skip_words), _MAX_TURN_ROWS) + 1)

@@ -105,7 +105,7 @@ class Xtensa(TiledCode):
     loads = {Cell.U8: "l8ui", Cell.I16: "l16si", Cell.I32: "l32i"}  # noqa: RUF012
     stores = {Cell.U8: "s8i", Cell.I16: "s16i", Cell.I32: "s32i"}  # noqa: RUF012
     divider = "quou"
-    branch_bytes = 3
+    jumps, branch_bytes = ("j",), 3
     unroll, unroll_whole, turn_sums, shape_price = 4, 8, 88, 120  # executable RAM is scarce
 
     def _move(self, target: Register, source: Register) -> None:

@@ -46,7 +46,7 @@ class Statements(MachineCode):
     asm: ThumbAssembler
     result, outgoing, stack_pointer = LOW[0], LOW[:4], SP
     unroll_varied = 64
-    tree_splits = 700
+    tree_splits = 750
 
     def __init__(self, dsp: bool, compact: bool = False) -> None:
         super().__init__(ThumbAssembler(dsp), Allocator(LOW, _COLD), compact)
