@@ -93,12 +93,15 @@ def _sum_small_magnitudes(
     largest = safe if headroom else (1 << bits) - 1
     together = min(_HALF // max(largest, 1), 2 * code.unroll)  # words whose halves add up with no carry
 
-    def add_halves() -> None:
-        code.set(total, total + (halves & _HALF))
+    is_looped = code.turns(words, together) > 0
+
+    def add_halves(first: bool) -> None:
+        code.set(total, halves & _HALF if first else total + (halves & _HALF))
         code.set(total, total + halves.shifted_down(16))
 
-    code.set(total, 0)
-    code.set(doubt, 0)
+    if is_looped:
+        code.set(total, 0)
+        code.set(doubt, 0)
     with (
         code.variables(2) as (pair, halves),
         code.taking_magnitudes() if signed else nullcontext() as take_magnitudes,
@@ -113,11 +116,12 @@ def _sum_small_magnitudes(
                 code.set(halves, halves + pair)
             if headroom:
                 code.set(pair, loaded + raised_by[0])
-            code.set(doubt, doubt | (pair if headroom else loaded))
+            tested = pair if headroom else loaded
+            code.set(doubt, doubt | tested if copy or is_looped else tested)
             if copy % together == together - 1:
-                add_halves()
+                add_halves(first=copy < together and not is_looped)
         if words % together:
-            add_halves()
+            add_halves(first=words < together)
     code.set(doubt, doubt & code.wide_constant((0x10000 - (1 << (15 if headroom else bits))) * _EACH_HALF))
 
 

@@ -75,6 +75,7 @@ class MicroPython:
             "os": filesystem,
             "gc": SimpleNamespace(collect=lambda: None, mem_free=self._free_ram),
             "machine": SimpleNamespace(),
+            "vfs": SimpleNamespace(),
             f"{HOME}.parts": SimpleNamespace(import_within=lambda *_: SimpleNamespace(kernel=_bind_feeder)),
             "micropython": SimpleNamespace(const=int),
             "builtins": SimpleNamespace(execfile=NotImplemented, memoryview=memoryview),
