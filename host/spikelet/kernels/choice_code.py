@@ -8,6 +8,8 @@ from spikelet.kernels.artefact_guard import is_artefact
 from spikelet.kernels.code import Code
 from spikelet.kernels.expressions import Memory, Variable, Vector
 
+_FEW_SCORES = 16  # among more, a new best is rare
+
 
 def lower_choice(
     code: Code, choose: FixedChoose, scores: Vector, outputs: Vector, verdict: Memory | None
@@ -18,9 +20,10 @@ def lower_choice(
         code.variables(2) as (best, value),
     ):
         code.set(best, scores[0])
+        if_better = code.rarely if len(choose.classes) > _FEW_SCORES else code.when
         for score, label in code.sweep(len(choose.classes) - 1, scores.after(1), choose.classes[1:]):
             code.set(value, score)
-            with code.rarely(value > best):
+            with if_better(value > best):
                 code.set(best, value)
                 code.set(winner, label)
 

@@ -32,6 +32,7 @@ class Inputs:
     signed: bool = True
     shift: int | None = None
     greatest_total: int | None = None  # of all the counts in a frame, where a guard has seen to that
+    is_shared: bool = False  # by several matrices, which may then share their code too
 
     @property
     def cell(self) -> Cell:
@@ -156,7 +157,10 @@ class Code(ABC):
 
         `seen` becomes the words combined by "or", which tells whether they do.
         """
-        words, together = -(-length // 4), min(words_per_lane_sum(bits), self.unroll_whole)
+        words, together = (
+            -(-length // 4),
+            min(words_per_lane_sum(bits), self.unroll * (1 if self.compact else 8)),
+        )
         is_looped = self.turns(words, together) > 0
         if is_looped:
             self.set(total, 0)

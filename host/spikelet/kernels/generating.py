@@ -55,7 +55,10 @@ def generate(program: Program, backend: Backend, compact: bool = False) -> Kerne
     code = BACKENDS[backend](compact=compact)
     layout = _lower(code, program)
     assembly, arena = code.finish(), code.arena
-    return Kernel(code.module(assembly.code), assembly, bytes(arena.image), tuple(arena.writable), layout)
+    module = code.module(assembly.code)
+    if len(module) >= code.module_limit and not compact:
+        return generate(program, backend, compact=True)
+    return Kernel(module, assembly, bytes(arena.image), tuple(arena.writable), layout)
 
 
 def generate_feeder(program: Program, layout: Layout, backend: Backend, scaled: bool) -> bytes:

@@ -113,7 +113,8 @@ class _Step:
             for name in self.values:
                 self._vector(name)
         signed, total = bool(self.ranges[source].low.min() < 0), greatest_total(self.program, source)
-        inputs = Inputs(self._source(node), signed, self.relu_shifts.get(source), total)
+        is_shared = source not in self.reader_of
+        inputs = Inputs(self._source(node), signed, self.relu_shifts.get(source), total, is_shared)
         if isinstance(delay := self.program.layer_at(source), layers.Delay):
             matrix = history_code.oldest_first(matrix, delay)
         if isinstance(taps := self._sole_reader(node.name), layers.Taps):

@@ -21,6 +21,7 @@ class MachineCode(Code):
     """The kernel is a function in the CPU's own calling convention for C."""
 
     architecture: Architecture
+    module_limit = math.inf  # in bytes; from there on, the compact kernel is used
     result: Register  # that a function returns its value in
     outgoing: Sequence[Register]  # that it passes arguments on in; the first gets the callee's result
     stack_pointer: Register

@@ -41,7 +41,7 @@ _OUTPUT_OVERHEAD = {
     Style.PACKED_BYTES: 6,
 }
 
-_MAX_TURN_ROWS = 16
+_MAX_TURN_ROWS = 24
 _MAX_INLINE_SUMS = 4  # a loop this small is not worth a call
 _COMPACT_TURN_SUMS = 32
 _WEIGHTS_A_SUM = 64  # at least, so that a small compact matrix takes far more bytes than its turn
@@ -99,10 +99,10 @@ class TiledCode(ThreeAddressCode):
             )
             vectors = inputs.vector, table, start.after(first), target.after(first)
             arguments = [*(vector.address for vector in vectors), *filter(None, [total])]
-            if shape.style.is_packed or shape.sums <= _MAX_INLINE_SUMS:
+            if (shape.style.is_packed and not inputs.is_shared) or shape.sums <= _MAX_INLINE_SUMS:
                 loop.write(*arguments)
             else:  # such as the gates of a recurrent cell, which have one shape
-                self.call_shared((shape, count, inputs.shift), arguments, loop.write)
+                self.call_shared((shape, count, segment, inputs.shift), arguments, loop.write)
         if base and correction.any():
             for place, owed in self.sweep(outputs, target, self.arena.constant(correction, Cell.I32)):
                 self.set(place, place + owed)

@@ -106,7 +106,9 @@ class Xtensa(TiledCode):
     stores = {Cell.U8: "s8i", Cell.I16: "s16i", Cell.I32: "s32i"}  # noqa: RUF012
     divider = "quou"
     jumps, branch_bytes = ("j",), 3
-    unroll, unroll_whole, turn_sums, shape_price = 4, 8, 88, 120  # executable RAM is scarce
+    # Executable RAM is scarce.
+    unroll, unroll_whole, turn_sums, shape_price = 4, 8, 88, 120
+    module_limit = 8 * 1024
 
     def _move(self, target: Register, source: Register) -> None:
         self.asm("mov", target, source)
