@@ -13,14 +13,24 @@ if TYPE_CHECKING:
 
 
 def step_and_count(decoder: "Decoder", bind: "Any", scaled: bool, least: int, greatest: int) -> "Any":
-    inputs, channels = decoder.inputs, decoder.channels
     description = decoder.describe() if scaled else None
-    scaling: Any = description and (description["input_scale"], description["input_offset"])
+    scaling = description and (description["input_scale"], description["input_offset"])
+    take = _SlowIntake(decoder, least, greatest, scaling).take
+    shared = decoder.kernel, decoder.outputs, bytes, bytearray, array, memoryview
+    return bind((0, take) + shared), bind((1, _refuse) + shared)  # noqa: RUF005
 
-    def take(rates: "Any" = None) -> "int | None":
-        """The slow way in, for any sequence. Returns how many were out of range."""
+
+class _SlowIntake:
+    """No closure, since one over so many values would allocate on each call."""
+
+    def __init__(self, decoder: "Decoder", least: int, greatest: int, scaling: "Any") -> None:
+        self._facts = decoder.inputs, decoder.channels, least, greatest, scaling
+
+    def take(self, rates: "Any" = None) -> "int | None":
+        """Fill the inputs from any sequence. Returns how many were out of range."""
         if rates is None:
             return None
+        inputs, channels, least, greatest, scaling = self._facts
         if len(rates) != channels:
             raise ValueError("the decoder takes %d channels, not %d" % (channels, len(rates)))  # noqa: UP031
         clamped = 0
@@ -33,9 +43,6 @@ def step_and_count(decoder: "Decoder", bind: "Any", scaled: bool, least: int, gr
                 clamped += 1
             inputs[channel] = count
         return clamped
-
-    shared = decoder.kernel, decoder.outputs, bytes, bytearray, array, memoryview
-    return bind((0, take) + shared), bind((1, _refuse) + shared)  # noqa: RUF005
 
 
 def _refuse(*_: object) -> None:

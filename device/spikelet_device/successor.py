@@ -41,7 +41,8 @@ class Successor:
         if step == stage_steps.SURVEY:
             self.abandon()
             fixed_scales = bool(callbacks and callbacks.has_fixed_scales)
-            return sys.implementation._mpy, self._live.link, gc.mem_free(), fixed_scales
+            runtime = int(self._live.path.split("_")[-2], 16)
+            return sys.implementation._mpy, self._live.link, gc.mem_free(), fixed_scales, runtime
         if step == stage_steps.BEGIN:
             if sum(numbers) > gc.mem_free():
                 raise MemoryError

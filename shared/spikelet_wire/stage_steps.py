@@ -4,7 +4,8 @@ Each step has numbers for its arguments; bytes travel as 32-bit words. Its reply
 a string if the step failed.
 """
 
-SURVEY = 0  # replies with the .mpy format, the link, the free RAM, and whether output scales are in use
+# Replies with the .mpy format, the link, the free RAM, whether scales are in use, and the runtime's CRC.
+SURVEY = 0
 BEGIN = 1  # the bytes of RAM for the arena, and for the rest
 WRITE = 2  # the next words of the decoder's file
 LOAD = 3  # that file's CRC-32

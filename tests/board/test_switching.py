@@ -51,6 +51,15 @@ def test_twenty_frames_a_second_go_on_through_a_stage_and_a_switch_on_the_pico(p
     assert len(picos.files(pico)) == 5
 
 
+def test_a_board_that_another_version_flashed_is_not_given_a_file_that_it_could_misread(monkeypatch):
+    with connect("sim") as board:
+        board.flash(OLD)
+        monkeypatch.setattr(bundle, "runtime_file", lambda *_: b"a later runtime")
+        with pytest.raises(BoardError, match="Another version of Spikelet flashed this board"):
+            board.stage(NEW)
+        assert decoders.decodes_as(board, OLD)
+
+
 def test_switching_again_and_again_leaks_no_ram_on_the_pico(pico):
     main = "import gc, spikelet_device as d\nfree = []\n"
     picos.boot(

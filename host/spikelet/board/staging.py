@@ -29,6 +29,9 @@ _WORDS_A_STEP = (
 _STEP_S = 3.0  # that a board may take over a step, such as erasing flash
 _YIELD_S = 0.001  # between steps, in which a frame that is waiting takes the link
 _SPARE_RAM_BYTES = 3 * 1024  # for the open file, the second decoder's objects and the commands
+_OTHER_RUNTIME = (
+    "Another version of Spikelet flashed this board. To stage a model, run `spikelet flash` once."
+)
 _GOES_ON = "The old decoder goes on."
 
 
@@ -44,12 +47,12 @@ class Staging:
         self.ready: Future[None] = Future()
         self._session, self._lock, self._cancelled = session, lock, False
         if session.is_first_release:
-            raise BoardError("The board's runtime is too old to stage a model. Run `spikelet flash` once.")
+            raise BoardError(_OTHER_RUNTIME)
         _require_same_columns(live, model.interface)
         with lock:
             session.recover()
             self._opened_as = session.number
-        mpy, link, free_ram, fixed_scales = self._take(stage_steps.SURVEY)
+        mpy, link, free_ram, fixed_scales, *runtime = self._take(stage_steps.SURVEY)
         if fixed_scales and not _same_scales(live, model.interface):
             raise BoardError(
                 "The board's on_output would misread this model, whose outputs have other scales. Give run() "
@@ -58,6 +61,8 @@ class Staging:
         link_name: bundle.LinkName = "console" if link == tables.CONSOLE else "usb"
         room = USABLE_RAM * free_ram - _SPARE_RAM_BYTES
         files = bundle.build(model, target_reported(mpy), link_name, room, mouse)
+        if runtime != [zlib.crc32(files.runtime)]:  # another runtime could misread the decoder's file
+            raise BoardError(_OTHER_RUNTIME)
         if files.ram_bytes + _SPARE_RAM_BYTES > free_ram:
             raise BoardError(
                 f"The board's RAM cannot hold both decoders: this one needs {files.ram_bytes / 1024:,.0f} "

@@ -1,5 +1,6 @@
 """The handful of statements that every operation is lowered to, once. A back end spells each its own way."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -18,6 +19,7 @@ Block = AbstractContextManager[None]
 Writer = Callable[[], object]  # writes some code
 Column = Vector | Array  # what a sweep walks: memory, or constants
 
+_WORDS_A_TURN = 32  # of counts to add up; each takes so little that a long turn pays
 _FEW_CELLS = 4  # for more, a pointer is worth the shorter instructions
 
 
@@ -157,10 +159,8 @@ class Code(ABC):
 
         `seen` becomes the words combined by "or", which tells whether they do.
         """
-        words, together = (
-            -(-length // 4),
-            min(words_per_lane_sum(bits), self.unroll * (1 if self.compact else 8)),
-        )
+        words = math.ceil(length / 4)
+        together = min(words_per_lane_sum(bits), self.unroll if self.compact else _WORDS_A_TURN)
         is_looped = self.turns(words, together) > 0
         if is_looped:
             self.set(total, 0)
@@ -214,8 +214,10 @@ class Code(ABC):
 
     def turns(self, count: int, unroll: int | None = None) -> int:
         """Of the loop in a sweep, which is 0 where it has none."""
-        whole = self.unroll_whole if unroll is None else unroll if self.compact else 2 * unroll
-        return count // (unroll or self.unroll) if count > whole else 0
+        if unroll is None:
+            return count // self.unroll if count > self.unroll_whole else 0
+        written_out = unroll if self.compact else 2 * unroll
+        return count // unroll if count > written_out else 0
 
     def is_near(self, vector: Vector, count: int) -> bool:
         """Whether so many of its cells are better reached from the arena than from a pointer of their own."""

@@ -6,7 +6,7 @@ cannot read as a buffer of counts, it passes to that tuple's fallback, which is 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from spikelet.compiler.bounds import Cell
 from spikelet.kernels.clamp_code import SATURATED
@@ -41,11 +41,11 @@ def feeder_module(
     code: MachineCode, inputs: Vector, channels: int, is_counting: Memory, scaled: bool
 ) -> bytes:
     """`is_counting` is a word of the arena. Buffers are left to the fallback if the inputs are `scaled`."""
-    with code.stack_slots(len(_Call.__annotations__)) as slots:
+    with code.stack_slots(len(fields(_Call))) as slots:
         call = _Call(*slots)
         feeder = _Feeder(code, call, inputs, channels, is_counting)
         feeder.start(reads_buffers=not scaled)
-        with code.when(feeder.item(tables.FEED_COUNTS).differs(1)):  # which is 0, boxed
+        with code.when((feeder.item(tables.FEED_COUNTS) >> 1).differs(0)):
             feeder.count()
         feeder.step()
         return binding_module(code.architecture, code.finish(feeder.item(tables.FEED_OUTPUTS)).code)
