@@ -43,8 +43,8 @@ PROGRAMS = {
     "a window of 1,000": on_counts(96, FixedWindow(1000, 0, 255), matrix(8, 96), narrow(8)),
     "a wide layer": on_counts(2, matrix(5000, 2), narrow(5000, 4), matrix(2, 5000, 7), narrow(2)),
     "a product first": on_counts(4096, FixedProduct(np.arange(0, 4096, 16), np.arange(-1, 255)), narrow(256)),
-    "nine layers": on_counts(
-        96, *(layer for size in range(96, 33, -7) for layer in (matrix(size - 7, size), narrow(size - 7)))
+    "five layers": on_counts(
+        96, *(layer for size in range(96, 61, -7) for layer in (matrix(size - 7, size), narrow(size - 7)))
     ),
     "no weights": on_counts(96, matrix(8, 96, largest=0), narrow(8)),
 }

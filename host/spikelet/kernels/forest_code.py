@@ -26,16 +26,15 @@ def lower_forest(code: Code, forest: FixedForest, source: Vector) -> Vector:
     split_bytes = cell_for(places).size + source.cell.size
     depth = max(1, int(trees.depths.max()))
     filled_bytes = len(trees.roots) * 2**depth * (split_bytes + leaf_bytes)
-    linked_bytes = (
-        len(places) * (split_bytes + 2 * Cell.I16.size) + len(np.unique(forest.leaves, axis=0)) * leaf_bytes
-    )
+    distinct, stored_as = _distinct_rows(forest.leaves)
+    linked_bytes = len(places) * (split_bytes + 2 * Cell.I16.size) + len(distinct) * leaf_bytes
     target = code.arena.buffer(outputs, Cell.I32)
     is_shallow = depth <= _MAX_FILLED_DEPTH and filled_bytes <= _FILLED_ALLOWANCE * linked_bytes
     with _summing(code, forest.bias, target) as add_leaf:
         if is_shallow or not len(places):
             FilledTrees(code, forest, source, depth, add_leaf).walk()
         else:
-            _walk_links(code, forest, source, add_leaf)
+            _walk_links(code, forest, source, distinct, stored_as, add_leaf)
     return target
 
 
@@ -62,12 +61,13 @@ def _summing(code: Code, bias: Ints, target: Vector) -> Iterator[AddLeaf]:
             code.set(target[output], total)
 
 
-def _walk_links(code: Code, forest: FixedForest, source: Vector, add_leaf: AddLeaf) -> None:
-    """Equal leaves are stored once, which leaves a classifier's forest with very few."""
+def _walk_links(
+    code: Code, forest: FixedForest, source: Vector, distinct: Ints, stored_as: Ints, add_leaf: AddLeaf
+) -> None:
+    """Only the `distinct` leaves are stored, of which a classifier's forest has very few."""
     trees, arena = forest.trees, code.arena
-    distinct, stored_as = np.unique(forest.leaves, axis=0, return_inverse=True)
     links = np.append(trees.children, trees.roots)
-    links = np.where(links < 0, ~stored_as.ravel()[~np.minimum(links, -1)], links)
+    links = np.where(links < 0, ~stored_as[~np.minimum(links, -1)], links)
     link_cell = (
         Cell.I16 if len(links) <= 2 * Cell.I16.limits[1] and len(distinct) <= Cell.I16.limits[1] else Cell.I32
     )
@@ -95,3 +95,12 @@ def _walk_links(code: Code, forest: FixedForest, source: Vector, add_leaf: AddLe
         code.set(link, leaves.address + (link ^ -1) * (distinct.shape[1] * leaves.cell.size))
         add_leaf(Vector(leaves.cell, link))
         code.set(root, root + link_cell.size)
+
+
+def _distinct_rows(leaves: Ints) -> tuple[Ints, Ints]:
+    """And each leaf's place among them. `np.unique` takes ten times as long along an axis."""
+    order = np.lexsort(leaves.T)
+    is_new = np.append(True, np.diff(leaves[order], axis=0).any(axis=1))
+    places = np.empty(len(leaves), np.int64)
+    places[order] = np.cumsum(is_new) - 1
+    return leaves[order[is_new]], places

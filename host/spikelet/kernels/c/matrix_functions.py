@@ -3,7 +3,7 @@
 Outputs are taken a tile at a time, so that each input is loaded once for several sums in registers.
 """
 
-import textwrap
+import re
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _SUMS_IN_REGISTERS = 4  # what a Cortex-M0 can hold, beside its pointers
 _ZEROS_WORTH_A_TEST = 0.2
 _MOST_COUNTS_TO_PACK = 20  # on average; with more, packed sums would be unpacked too often
 _INPUTS_A_TURN = 4
-_LINE_WIDTH = 108
+_LINE = re.compile(r"(.{1,108})(?: |$)")  # `textwrap` takes seconds over a large table
 
 
 def matrix_function(name: str, matrix: Matrix, cell: Cell) -> str:
@@ -48,7 +48,7 @@ def matrix_function(name: str, matrix: Matrix, cell: Cell) -> str:
 
 def initializer(values: Array) -> str:
     numbers = ", ".join(map(str, values.tolist())).replace(str(-(2**31)), "INT32_MIN")
-    return "{\n" + textwrap.indent(textwrap.fill(numbers, _LINE_WIDTH, break_on_hyphens=False), "  ") + "\n}"
+    return "{\n" + "".join(f"  {line}\n" for line in _LINE.findall(numbers)) + "}"
 
 
 def _plain_tile(matrix: Matrix, width: int, cell: Cell) -> list[str]:
