@@ -9,6 +9,7 @@ import pytest
 from saved_forms import COUNTS, NAMES, TIME_S, VELOCITY, csv_text
 from spikelet.errors import DataError
 from spikelet.recordings import read
+from spikelet.recordings.formats import text_layout
 
 CLEAN = csv_text()
 HEADER, BODY = CLEAN.split("\n", 1)
@@ -159,3 +160,24 @@ def test_columns_without_a_usual_name_are_never_taken_for_channels(table):
     with pytest.raises(DataError, match=r"no rates under a usual name.*--rates"):
         table(text, targets="vx")
     np.testing.assert_array_equal(table(text, rates="*", targets="vx,vy").rates, COUNTS)
+
+
+@pytest.mark.parametrize(
+    ("cells", "decimal", "numbers"),
+    [
+        (["1", "2.5", "1.234", "-3e2"], ".", [1, 2.5, 1.234, -300]),
+        (["1", "2,5", "1,234"], ",", [1, 2.5, 1.234]),
+        (["1", "1 234", "1.234.567", "\N{MINUS SIGN}2"], ".", [1, 1234, 1234567, -2]),
+        (["1", "", "NaN"], ".", [1, np.nan, np.nan]),
+    ],
+)
+def test_a_row_of_numbers_is_read_by_the_rules_for_one(cells, decimal, numbers):
+    np.testing.assert_array_equal(text_layout.parse_numbers(cells, decimal), numbers)
+
+
+@pytest.mark.parametrize(
+    ("cell", "decimal", "cause"), [("1.234", ",", "thousands"), ("1_2", ".", "not a number")]
+)
+def test_a_row_is_refused_for_a_cell_that_python_would_read(cell, decimal, cause):
+    with pytest.raises(ValueError, match=cause):
+        text_layout.parse_numbers(["1", cell], decimal)

@@ -15,6 +15,7 @@ import re
 import string
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from functools import cache
 from importlib import resources
 
 from spikelet_wire.console import HOME
@@ -48,13 +49,19 @@ def link(root: str, compile_module: Callable[[str], bytes], leaving_out: Collect
         exported = _wire_name(module.split(".")[1], name) if module.startswith(_WIRE) else name
         source = f"{_joined(module)}\n{name} = {exported}"
         assert not _IMPORT_IN_FUNCTION.search(source), "only the main module may import a part"
-        parts = compile_module(_shorten(_without_unused(source))) + parts
+        parts = compile_module(_trimmed(source)) + parts
         return f"{indent}{name} = import_part({len(parts)}).{name}"
 
     main = _IMPORT_IN_FUNCTION.sub(add_part, _joined(f"{HOME}.parts", root))
-    return compile_module(_shorten(_without_unused(main))) + parts
+    return compile_module(_trimmed(main)) + parts
 
 
+@cache
+def _trimmed(source: str) -> str:
+    return _shorten(_without_unused(source))
+
+
+@cache
 def _joined(*modules: str) -> str:
     sources: dict[str, str] = {}
     for module in modules:
@@ -82,6 +89,7 @@ def _gather(module: str, sources: dict[str, str]) -> None:
     sources[module] = "\n".join(lines)
 
 
+@cache
 def _merged(module: str, source: str) -> str:
     """The module's text with its own names, and the wire's, spelled as the joined module has them."""
     package, own_name = module.split(".")
@@ -115,18 +123,28 @@ def _wire_name(module: str, name: str) -> str:
 
 
 def _without_unused(source: str) -> str:
+    lines = source.splitlines()
+    reads = {statement: _names_read(statement) for statement in ast.parse(source).body}
     while True:
-        lines, tree = source.splitlines(), ast.parse(source)
-        names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-        read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
-        for statement in tree.body:
-            match statement:
-                case ast.FunctionDef(name) | ast.Assign([ast.Name(name)]):
-                    if name.startswith("_") and name not in read:
-                        _blank(lines, statement)
-        if lines == source.splitlines():
-            return source
-        source = "\n".join(lines)
+        read = set[str]().union(*reads.values())
+        unused = [one for one in reads if (name := _private_name(one)) and name not in read]
+        if not unused:
+            return "\n".join(lines)
+        for statement in unused:
+            _blank(lines, statement)
+            del reads[statement]
+
+
+def _names_read(statement: ast.stmt) -> set[str]:
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Load)}
+
+
+def _private_name(statement: ast.stmt) -> str | None:
+    match statement:
+        case ast.FunctionDef(name) | ast.Assign([ast.Name(name)]) if name.startswith("_"):
+            return name
+    return None
 
 
 def _shorten(source: str) -> str:

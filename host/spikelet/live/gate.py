@@ -10,6 +10,7 @@ from spikelet.input_check.channel_names import channel_order, has_most_channels,
 from spikelet.input_check.first_frames import FirstFrames
 from spikelet.input_check.frame_format import Unit
 from spikelet.input_check.gaps import refuse_missing
+from spikelet.input_check.units import converted
 from spikelet.live.samples import Sample
 from spikelet.recordings import FrameFormat, Recording, conform
 from spikelet.recordings.binning import bins_per_frame
@@ -81,12 +82,21 @@ class Gate:
             return None
         rows = np.array(self._pending)
         self._first_frames.add(rows)
-        # The first frames settle whether the source suits. Later, an odd frame is only an artefact.
-        unit = self._blank.unit or self._format.unit
-        rates = conform(replace(self._blank, rates=rows, unit=unit, trust_input=True), self._format).rates[0]
-        sample = Sample(self._rows // self._rows_per_frame - 1, rates, self._start_s, self._restart)
+        sample = Sample(
+            self._rows // self._rows_per_frame - 1, self._frame(rows), self._start_s, self._restart
+        )
         self._pending, self._restart = [], False
         return sample
+
+    def _frame(self, rows: Array) -> Array:
+        """The first frames settle whether the source suits. Later, an odd frame is only an artefact."""
+        blank, format = self._blank, self._format
+        unit = blank.unit or format.unit
+        if len(rows) > 1:
+            rows = conform(replace(blank, rates=rows, unit=unit, trust_input=True), format).rates
+        elif unit and format.unit:  # all that is left of `conform`, at a fifth of its cost
+            rows = converted(rows, unit, blank.bin_s or format.bin_s, format, blank.source)
+        return np.asarray(rows[0])
 
     def _judge(self, rows: Array) -> None:
         try:

@@ -130,7 +130,7 @@ class _Table:
         return sample
 
     def _numbers(self, cells: list[str], places: list[int]) -> Floats:
-        return np.array([text_layout.parse_number(cells[place], self._decimal) for place in places])
+        return np.array(text_layout.parse_numbers([cells[place] for place in places], self._decimal))
 
     def _axes(self, word: str) -> list[int]:
         """The columns `word_x`, `word/0` and so on."""
