@@ -1,16 +1,21 @@
 """The float graph under JAX, for gradients. Only the code that trains or refits imports this."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from spikelet.arrays import Array
 from spikelet.compiler import executor
 from spikelet.compiler.graph import Graph
 from spikelet.compiler.recurrence import Update
+from spikelet.compiler.steps import RATES
 from spikelet.compiler.timeline import Timeline
+
+_Step = Callable[[Sequence[Array], Sequence[Array]], tuple[Sequence[Array], Any]]
 
 
 class _TracedTimeline(Timeline):
@@ -27,15 +32,20 @@ class _TracedTimeline(Timeline):
         return sum(later, first)
 
     def recur(self, update: Update, initial: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
+        before: list[Array] = self.scan(lambda states, rows: (update(states, rows), states), initial, inputs)
+        return before
+
+    def scan(self, step: _Step, initial: Sequence[Array], inputs: Sequence[Array]) -> Any:
+        """What `step` gives beside the next states, for all frames."""
         firsts = [jnp.asarray(first, float)[None] for first in initial]
 
-        def advance(before: list[Any], frame: tuple[Any, list[Any]]) -> tuple[list[Any], list[Any]]:
+        def advance(before: list[Any], frame: tuple[Any, list[Any]]) -> tuple[list[Any], Any]:
             age, rows = frame
             states: list[Any] = [
                 jnp.where(age == 0, first, state) for first, state in zip(firsts, before, strict=True)
             ]
-            after = list(update(states, [row[None] for row in rows]))
-            return after, [state[0] for state in states]
+            after, given = step(states, [row[None] for row in rows])
+            return list(after), jax.tree.map(lambda values: values[0], given)
 
         return jax.lax.scan(advance, firsts, (self.age, list(inputs)))[1]
 
@@ -45,6 +55,12 @@ def run(graph: Graph, rates: Any, age: Any) -> Any:
 
     `age` counts each frame's distance from the last restart.
     """
-    timeline = _TracedTimeline(age)
-    values = executor.run_at_once(graph.stages, timeline, timeline.xp.asarray(rates, float))
+    timeline, one_frame = _TracedTimeline(age), _TracedTimeline(np.zeros(1, np.int64))
+    values = {RATES: timeline.xp.asarray(rates, float)}
+    for task in executor.schedule(graph.stages):
+        if isinstance(task, executor.Loop):
+            inputs = [values[name] for name in task.inputs]
+            values = timeline.scan(partial(task.step, one_frame), task.initial, inputs) | values
+        elif task.name not in values:  # run again, a loop's nodes would double the work of the gradient
+            values[task.name] = executor.run_node(task, timeline, values)
     return jnp.hstack([values[name] for name in graph.outputs])

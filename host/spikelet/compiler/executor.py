@@ -6,7 +6,7 @@ known, the loop's nodes run as any others do.
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
 
 import numpy as np
@@ -27,50 +27,59 @@ _BLOCK_PER_LEAD = 4  # a block is this many times as long as the history that it
 
 
 @dataclass(frozen=True)
-class _Loop:
+class Loop:
     """States, and the nodes through which they feed back."""
 
     states: list[Wired]
     body: list[Wired]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [state.name for state in self.states]
 
-    @property
+    @cached_property
     def inputs(self) -> list[str]:
         nodes = self.states + self.body
         return sorted({name for node in nodes for name in node.inputs} - {node.name for node in nodes})
 
+    @property
+    def initial(self) -> list[Array]:
+        return [state.operation.initial for state in self.states if isinstance(state.operation, Recurrent)]
+
+    def step(
+        self, now: Timeline, states: Sequence[Array], rows: Sequence[Array]
+    ) -> tuple[list[Array], Values]:
+        """For frames side by side: the states after them, and each node's values in them."""
+        frame = dict(zip(self.names + self.inputs, [*states, *rows], strict=True))
+        for node in self.body:
+            frame[node.name] = run_node(node, now, frame)
+        return [run_node(state, now, frame) for state in self.states], frame
+
     def run(self, timeline: Timeline, values: Values) -> None:
-        read = self.names + self.inputs
-        initial = [state.operation.initial for state in self.states if isinstance(state.operation, Recurrent)]
+        """Add the states to `values`."""
 
         @cache
         def side_by_side(frames: int) -> Timeline:
-            return type(timeline)(np.zeros(frames, np.int64))  # no node in a loop looks back
+            return Timeline(np.zeros(frames, np.int64))  # no node in a loop looks back
 
         def update(states: Sequence[Array], rows: Sequence[Array]) -> list[Array]:
-            now, frame = side_by_side(len(states[0])), dict(zip(read, [*states, *rows], strict=True))
-            for node in self.body:
-                frame[node.name] = _run_node(node, now, frame)
-            return [_run_node(state, now, frame) for state in self.states]
+            return self.step(side_by_side(len(states[0])), states, rows)[0]
 
-        before = timeline.recur(update, initial, [values[name] for name in self.inputs])
+        before = timeline.recur(update, self.initial, [values[name] for name in self.inputs])
         values.update(zip(self.names, before, strict=True))
 
 
-Task = Wired | _Loop
+Task = Wired | Loop
 
 
 def run_at_once(nodes: Sequence[Wired], timeline: Timeline, rates: Array) -> Values:
     """Every node's values, with all frames in memory together."""
     values = {RATES: rates}
     for task in schedule(nodes):
-        if isinstance(task, _Loop):
+        if isinstance(task, Loop):
             task.run(timeline, values)
         else:
-            values[task.name] = _run_node(task, timeline, values)
+            values[task.name] = run_node(task, timeline, values)
     return values
 
 
@@ -138,10 +147,10 @@ class _Pass:
             self.earlier_age = age[-self.lead :]
         for task in self.tasks:
             counts = np.zeros_like(age)
-            if isinstance(task, _Loop):
+            if isinstance(task, Loop):
                 task.run(Timeline(age, carried=self.states), block)
             else:
-                block[task.name] = _run_node(task, Timeline(age, counts, self.states), block)
+                block[task.name] = run_node(task, Timeline(age, counts, self.states), block)
             yield from ((name, block[name][repeated:], counts[repeated:]) for name in _names(task))
 
 
@@ -163,7 +172,7 @@ def schedule(nodes: Sequence[Wired]) -> list[Task]:
     return ordered
 
 
-def _loop_through(state: Wired, nodes: Sequence[Wired]) -> _Loop:
+def _loop_through(state: Wired, nodes: Sequence[Wired]) -> Loop:
     upstream = needed_for(nodes, [state.name])
     downstream = {state.name}
     while more := {node.name for node in upstream if not downstream.isdisjoint(node.inputs)} - downstream:
@@ -177,7 +186,7 @@ def _loop_through(state: Wired, nodes: Sequence[Wired]) -> _Loop:
                 f"The decoder's {type(node.operation).__name__} {node.name!r} remembers earlier frames, so "
                 "it cannot be inside a loop through state."
             )
-    return _Loop(states, body)
+    return Loop(states, body)
 
 
 def _groups(tasks: Sequence[Task]) -> list[list[Task]]:
@@ -191,7 +200,7 @@ def _groups(tasks: Sequence[Task]) -> list[list[Task]]:
 
 def _lead(tasks: Sequence[Task]) -> int:
     """How many earlier frames a block needs. A loop needs none, as it carries its states."""
-    return total_lookback([task for task in tasks if not isinstance(task, _Loop)]) or 0
+    return total_lookback([task for task in tasks if not isinstance(task, Loop)]) or 0
 
 
 def _slices(frames: int, size: int) -> list[slice]:
@@ -203,13 +212,13 @@ def _joined(parts: Sequence[Values]) -> Values:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _run_node(node: Wired, timeline: Timeline, values: Values) -> Array:
+def run_node(node: Wired, timeline: Timeline, values: Values) -> Array:
     return node.operation.run(timeline, *[values[name] for name in node.inputs])
 
 
 def _names(task: Task) -> list[str]:
-    return task.names if isinstance(task, _Loop) else [task.name]
+    return task.names if isinstance(task, Loop) else [task.name]
 
 
 def _is_endless(task: Task) -> bool:
-    return isinstance(task, _Loop) or task.operation.lookback is None
+    return isinstance(task, Loop) or task.operation.lookback is None

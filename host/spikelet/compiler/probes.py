@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikelet.arrays import Array, Ints
+from spikelet.compiler import series
 from spikelet.compiler.bounds import Range, require
 from spikelet.compiler.graph import Graph
 from spikelet.compiler.precision import MIN_ERROR_DB
@@ -41,9 +42,11 @@ class LayerError:
     def between(
         cls, name: str, reference: Array, integers: Array, scaling: Scaling, room: Range, saturated: int
     ) -> "LayerError":
-        noise = np.mean((scaling.to_real(integers) - reference) ** 2)
-        ratio = noise / (reference.var(axis=0).mean() or 1.0)
-        used = np.abs(integers).max() / max(1, room.high.max())
+        parts, mean = list(series.blocks(reference)), reference.mean(axis=0, dtype=float)
+        noise = sum(np.sum((scaling.to_real(integers[part]) - reference[part]) ** 2) for part in parts)
+        signal = sum(np.sum((reference[part] - mean) ** 2) for part in parts)
+        ratio = noise / (signal or reference.size)
+        used = max(int(integers.max()), -int(integers.min())) / max(1, room.high.max())
         return cls(name, float(-10 * np.log10(max(ratio, 1e-20))), float(used), saturated)
 
 

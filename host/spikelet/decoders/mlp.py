@@ -92,7 +92,9 @@ class _FeedForward:
 
         def next_batch() -> tuple[Array, Array]:
             batch = frames[generator.integers(len(frames), size=_BATCH)]
-            inputs = data.scaled[np.where(data.age[batch, None] >= lags, batch[:, None] - lags, -1)]
+            inputs = data.scaled.take(
+                np.where(data.age[batch, None] >= lags, batch[:, None] - lags, -1), axis=0
+            )
             inputs *= regularization.channel_gains((_BATCH, 1, channels), generator)
             regularization.drop_bins(inputs, generator)
             return inputs, data.wanted[batch]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikelet.arrays import Floats, Ints
+from spikelet.arrays import Floats, Ints, by_column
 from spikelet.evaluation.scores import r2_by_output
 from spikelet.recordings.recording import known
 
@@ -46,8 +46,9 @@ def output_metrics(targets: Floats, decoded: Floats, age: Ints) -> list[OutputMe
 def _correlations(targets: Floats, decoded: Floats, age: Ints, lag: int) -> Floats:
     """Of each output with its target `lag` frames earlier, over pairs that no restart lies between."""
     later = np.flatnonzero(age >= abs(lag))
-    true, given = targets[later - max(lag, 0)], decoded[later - max(-lag, 0)]
-    true, given = true[known(true)], given[known(true)]
+    later = later[known(targets)[later - max(lag, 0)]]
+    true = by_column(targets.take(later - max(lag, 0), axis=0))
+    given = by_column(decoded.take(later - max(-lag, 0), axis=0))
     if len(true) < (_FEWEST_PAIRS if lag else 2):
         return np.full(targets.shape[1], np.nan)
     spread = true.std(axis=0) * given.std(axis=0)

@@ -127,14 +127,15 @@ class _Problem:
         """The penalised loss, summed over the fits."""
         (rates, age, truth, weights), penalty = batch
 
-        def loss(fit: Any, own_weights: Any) -> Any:
+        def loss(fit: Any) -> Any:
             graph = self.objective.fitted_part(self.changed(deltas, fit))
             outputs = jax.vmap(lambda *stretch: differentiable.run(graph, *stretch))(rates, age)
-            return (self.objective.losses(jnp, outputs, truth) * own_weights).sum() / own_weights.sum().clip(
-                1
-            )
+            own = weights[:, :, fit]
+            return (self.objective.losses(jnp, outputs, truth) * own).sum() / own.sum().clip(1)
 
-        losses = jax.vmap(loss, in_axes=(0, 2))(jnp.arange(self.fits), weights)
+        fits = jnp.arange(self.fits)
+        # Taken one at a time, a loop's states stay in the cache until their gradient is found.
+        losses = jax.lax.map(jax.checkpoint(loss), fits) if self.graph.has_loops else jax.vmap(loss)(fits)
         distance = sum(
             jnp.sum(deltas[name] ** 2) * block.step_scale**2 for name, block in self.blocks.items()
         )
