@@ -7,7 +7,6 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from spikelet.arrays import Array, Floats, Ints
-from spikelet.compiler import series
 from spikelet.compiler.graph import Graph, Node
 from spikelet.compiler.operations import Add, Function, Softmax, State
 from spikelet.compiler.operations.activation import LOG_REACH
@@ -62,19 +61,31 @@ class PlaceFilter(Regressor):
         spread = Spread.of(targets[usable])
         points = np.nan_to_num((targets - spread.mean) / spread.deviation)
         centres, width = _grid(points[usable], whole_number("places", self.places, 2, _MOST_PLACES))
-        presence = softmax(-cdist(points, centres, "sqeuclidean") / (2 * (_BLUR * width) ** 2), axis=1)
-        presence[~usable] = 0
-        occupancy, overall = presence.sum(axis=0), rates[usable].mean(axis=0, dtype=float)
-        self.places_ = presence.T @ np.nan_to_num(targets) / occupancy[:, None]
-        self.prior_ = occupancy / occupancy.sum()
+        parts, places = blocks(len(rates), max(len(centres), rates.shape[1])), len(centres)
+
+        def presence_in(part: slice) -> Floats:
+            """Frames by places: the share of each frame that counts towards each place."""
+            closeness = -cdist(points[part], centres, "sqeuclidean") / (2 * (_BLUR * width) ** 2)
+            return np.asarray(softmax(closeness, axis=1) * usable[part, None])
+
+        occupancy, moves, last = np.zeros(places), np.zeros((places, places)), np.zeros((1, places))
+        target_sums, rate_sums = np.zeros((places, targets.shape[1])), np.zeros((places, rates.shape[1]))
+        for part in parts:
+            presence = presence_in(part)
+            occupancy += presence.sum(axis=0)
+            target_sums += presence.T @ np.nan_to_num(targets[part])
+            rate_sums += presence.T @ rates[part].astype(float)
+            moves += (presence * (age[part, None] > 0)).T @ np.vstack([last, presence[:-1]])
+            last = presence[-1:]
+        channels = Spread.of(rates[usable])
+        overall, varying = channels.mean, channels.variance > 0
+        self.places_, self.prior_ = target_sums / occupancy[:, None], occupancy / occupancy.sum()
         # Each place gets one more frame, at the overall mean, so that a single spike cannot rule it out.
-        self.means_ = (series.multiply(rates.T, presence.T).T + overall) / (occupancy[:, None] + 1)
-        moves = (presence[1:] * (age[1:, None] > 0)).T @ presence[:-1] + self.prior_[:, None]
+        self.means_ = (rate_sums + overall) / (occupancy[:, None] + 1)
+        moves += self.prior_[:, None]
         self.transition_ = moves / moves.sum(axis=0)
-        varying = Spread.of(rates[usable]).variance > 0
         squares = sum(
-            ((rates[part] - presence[part] @ self.means_)[usable[part]][:, varying] ** 2).sum()
-            for part in blocks(*rates.shape)
+            usable[part] @ (rates[part] - presence_in(part) @ self.means_) ** 2 @ varying for part in parts
         )
         return float(squares / (usable.sum() * overall[varying].sum())) if squares else 1.0
 

@@ -81,8 +81,9 @@ class ChannelLevels:
 
 def spread_sample(rates: Array) -> Floats:
     """A few thousand frames from all over the recording: enough to tell its unit and level."""
-    sample: Floats = rates[:: max(1, len(rates) // 2000)].astype(float)
-    return sample.compress(np.isfinite(sample).all(axis=1), axis=0)
+    sample: Floats = rates[:: max(1, len(rates) // 2000)].astype(float, order="C")
+    whole = np.isfinite(sample).all(axis=1)
+    return sample if whole.all() else sample[whole]
 
 
 def typical_level(rates: Array) -> float:

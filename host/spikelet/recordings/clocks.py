@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spikelet.arrays import Array, Floats
+from spikelet.arrays import Array, Bools, Floats
 from spikelet.recordings.formats.text_times import seconds_from_text
 from spikelet.recordings.variables import Variable
 from spikelet.user_text import snake_case
@@ -18,6 +18,7 @@ TIME_UNITS = {  # as files spell them
 QUIET_S = 1.0  # a population may be silent this long and still have been recorded
 SAME_TIME_S = 1e-6
 FIRST_BIN = {"bins0": 0, "bins1": 1}  # events as bin numbers, by where the count starts
+_RISING, _FALLING = 0.5, 0.1  # the least share of times' steps that go up, and the most that go down
 ENOUGH_TIMES = 2000  # to tell what a column is
 
 _JITTER = 0.25  # of a step
@@ -51,7 +52,18 @@ def rises(values: Array) -> bool:
     """Whether these climb as times do, though they may start again for each unit or trial."""
     steps = np.diff(values[:ENOUGH_TIMES].astype(float))
     steps = steps[np.isfinite(steps)]
-    return bool(len(steps) >= _FEWEST_TIMES and np.mean(steps > 0) > 0.5 and np.mean(steps < 0) < 0.1)
+    return bool(
+        len(steps) >= _FEWEST_TIMES and np.mean(steps > 0) > _RISING and np.mean(steps < 0) < _FALLING
+    )
+
+
+def may_rise(rows: Array) -> Bools:
+    """A quick look at many rows: each one that `rises`, once any padding is cut off, is among these."""
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(rows[:, :ENOUGH_TIMES].astype(float))
+    steps[~np.isfinite(steps)] = 0
+    falls = np.sum(steps < 0, axis=1) - 1  # one may be to the padding
+    return np.asarray(_FALLING * np.sum(steps > 0, axis=1) > _RISING * falls.clip(min=0))
 
 
 def regular_step(time_s: Floats) -> float | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spikelet.arrays import Array, Bools, Floats
+from spikelet.arrays import Array, Floats, Ints
 from spikelet.recordings import Recording
 from spikelet.recordings.recording import known
 
@@ -36,7 +36,8 @@ def recentred(recording: Recording, behaviour: Floats | None, by_gain: bool) -> 
     """
     if recording.sessions is None:
         return recording
-    members = [recording.sessions == session for session in np.unique(recording.sessions)]
+    order = np.argsort(recording.sessions, kind="stable")
+    members = np.split(order, np.flatnonzero(np.diff(recording.sessions[order])) + 1)
     baselines = _baselines(recording.rates, behaviour, members)
     floor = _RATE_FLOOR * np.abs(baselines).mean()
     rates = recording.rates.astype(np.float32)
@@ -51,7 +52,7 @@ def recentred(recording: Recording, behaviour: Floats | None, by_gain: bool) -> 
     return replace(recording, rates=rates, unit=None)
 
 
-def _baselines(rates: Array, behaviour: Floats | None, members: list[Bools]) -> Floats:
+def _baselines(rates: Array, behaviour: Floats | None, members: list[Ints]) -> Floats:
     """Each session's mean rates, less what comes of the subject having behaved differently in it."""
     baselines = np.array([rates[frames].mean(axis=0, dtype=float) for frames in members])
     if behaviour is None:
@@ -61,7 +62,7 @@ def _baselines(rates: Array, behaviour: Floats | None, members: list[Bools]) -> 
     gram, cross = np.zeros((width, width)), np.zeros((width, rates.shape[1]))
     leanings = np.zeros((len(members), width))
     for session, frames in enumerate(members):
-        if (frames := frames & usable).any():
+        if len(frames := frames[usable[frames]]):
             own = behaviour[frames]
             baselines[session] = rates[frames].mean(axis=0, dtype=float)
             leanings[session], centred = own.mean(axis=0) - overall, own - own.mean(axis=0)

@@ -74,7 +74,8 @@ class Trees:
         require_table(self.roots, (max(1, self.roots.size),), -self.leaf_count, splits - 1, "trees' roots")
         require_table(self.children, (splits, 2), -self.leaf_count, splits - 1, "trees' links")
         links = np.append(self.roots, self.children)
-        is_reached = len(np.unique(links)) == len(links) == sum(len(level) for level, _ in self.levels)
+        are_distinct = np.bincount(links + self.leaf_count).max() == 1
+        is_reached = are_distinct and len(links) == sum(len(level) for level, _ in self.levels)
         require(is_reached, "the links form trees")
 
     def total(self, xp: Any, values: Array, thresholds: Array, leaves: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from spikelet.input_check.units import are_counts
 from spikelet.recordings.catalog import leaf
 from spikelet.recordings.choice import Choice
-from spikelet.recordings.clocks import ENOUGH_TIMES, regular_step, rises
+from spikelet.recordings.clocks import ENOUGH_TIMES, may_rise, regular_step, rises
 from spikelet.recordings.conventions import ELECTRODE_COLUMNS, SPIKE_TIMES, UNIT_COLUMNS
 from spikelet.recordings.layouts.spike_tables import spikes_in_table
 from spikelet.recordings.layouts.spikes import Spikes, unit_names, without_missing
@@ -41,7 +41,10 @@ def _columns(choice: Choice) -> list[Variable]:
         return []
     matrix = np.atleast_2d(rates.numbers().squeeze())
     longest_last = matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
-    return [held(rates.name, column) for column in longest_last] if len(longest_last) <= MAX_CHANNELS else []
+    count = len(longest_last)
+    if count > MAX_CHANNELS or (count > _WIDEST_TABLE and 2 * may_rise(longest_last).sum() <= count):
+        return []
+    return [held(rates.name, column) for column in longest_last]
 
 
 def _are_times(column: Variable, columns: list[Variable]) -> bool:
