@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import page, workloads
+from benchmarks import features, page, workloads
 from benchmarks.workloads import Workload
 from spikelet.board import connect, stream
 from spikelet.live import replay
@@ -44,7 +44,8 @@ def section() -> str:
         ],
     ]
     machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
-    return page.table([f"Wiener workload; {machine}", f"Best of {_REPEATS}"], rows)
+    starts_and_streams = page.table([f"Wiener workload; {machine}", f"Best of {_REPEATS}"], rows)
+    return f"{starts_and_streams}\n\n{features.section()}"
 
 
 def _best(job: Callable[[], object]) -> float:
