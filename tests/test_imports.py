@@ -1,6 +1,7 @@
 """Imports point one way, and the quick commands never load the slow libraries."""
 
 import ast
+import importlib
 import subprocess
 import sys
 from pathlib import Path
@@ -74,11 +75,15 @@ def test_what_runs_on_a_board_imports_only_what_a_board_has(folder, allowed):
 
 
 @pytest.mark.parametrize(
-    "command", ["--help", "boards", "flash a.spk --port sim", "stream a.npz --port sim --model a.spk --fast"]
+    "command",
+    [
+        *("--help", "boards", "flash a.spk --port sim", "stream a.npz --port sim --model a.spk --fast"),
+        *("predict a.spk a.npz", "verify a.spk a.npz", "recalibrate a.spk a.npz -o b.spk"),
+    ],
 )
 def test_quick_commands_load_no_slow_library(tmp_path, command):
     spikelet.train(reaching(), "ole").save(tmp_path / "a.spk")
-    np.savez(tmp_path / "a.npz", rates=reaching().rates[:5], bin_s=0.05)
+    np.savez(tmp_path / "a.npz", rates=reaching().rates[:400], bin_s=0.05)
     arguments = [sys.executable, "-X", "importtime", "-m", "spikelet", *command.split()]
     lines = subprocess.run(
         arguments, cwd=tmp_path, capture_output=True, text=True, check=True
@@ -88,5 +93,17 @@ def test_quick_commands_load_no_slow_library(tmp_path, command):
     assert not loaded & {"sklearn", "scipy", "pandas", "h5py", "matplotlib", "pynwb"}
 
 
-def test_every_public_name_loads():
-    assert all(getattr(spikelet, name) for name in dir(spikelet))
+def test_talking_to_a_board_does_not_load_the_compilers_operations():
+    program = "import sys; from spikelet.board import connect, stream; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "spikelet.board.board" in loaded
+    assert not {"spikelet.compiler.operations", "spikelet.kernels"} & set(loaded)
+
+
+@pytest.mark.parametrize("package", ["", ".compiler", ".decoders", ".recordings", ".training"])
+def test_every_public_name_loads(package):
+    module = importlib.import_module(f"spikelet{package}")
+    assert all(getattr(module, name) for name in (module.__all__ if package else dir(module)))
+    assert not hasattr(module, "absent")

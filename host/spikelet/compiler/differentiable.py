@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -26,10 +26,14 @@ class _TracedTimeline(Timeline):
         return product
 
     def sum_of_lags(self, parts: Array, fill: Array) -> Array:
-        # The gradient of a slice is as large as the whole, which `unstack` builds just once.
-        by_lag: Sequence[Any] = jnp.unstack(parts, axis=1)
-        first, *later = map(self.delayed, by_lag, range(len(fill)), fill)
-        return sum(later, first)
+        frames, lags, outputs = parts.shape
+        # Read back in rows that are one frame shorter, each lag's row starts one frame later than the last.
+        # This compiles far faster than a shift for each lag.
+        padded = jnp.pad(parts.swapaxes(0, 1), [(0, 0), (0, lags), (0, 0)]).reshape(-1, outputs)
+        shifted = padded[:-lags].reshape(lags, -1, outputs)[:, :frames]
+        since_restart = self.age >= np.arange(lags)[:, None]
+        total = jnp.where(since_restart[:, :, None], shifted, fill[:, None]).sum(axis=0)
+        return cast(Array, total)
 
     def recur(self, update: Update, initial: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
         before: list[Array] = self.scan(lambda states, rows: (update(states, rows), states), initial, inputs)

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from spikelet.decoders.mlp import MLP, MLPClassifier
     from spikelet.decoders.perceptron import Perceptron, PerceptronClassifier
     from spikelet.decoders.place_filter import PlaceFilter
+    from spikelet.decoders.population_vector import PopulationVector
     from spikelet.decoders.registry import CLASSIFIERS, REGRESSORS
-    from spikelet.decoders.tuning_curves import PopulationVector, TuningCurves, fit_tuning
+    from spikelet.decoders.tuning_curves import TuningCurves, fit_tuning
 else:
     __getattr__ = lazy_names(
         __name__,
@@ -35,8 +36,9 @@ else:
             "mlp": ["MLP", "MLPClassifier"],
             "perceptron": ["Perceptron", "PerceptronClassifier"],
             "place_filter": ["PlaceFilter"],
+            "population_vector": ["PopulationVector"],
             "registry": ["CLASSIFIERS", "REGRESSORS"],
-            "tuning_curves": ["PopulationVector", "TuningCurves", "fit_tuning"],
+            "tuning_curves": ["TuningCurves", "fit_tuning"],
         },
     )
 

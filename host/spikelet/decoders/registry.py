@@ -12,7 +12,7 @@ from spikelet.decoders.linear import OLE, Wiener
 from spikelet.decoders.mlp import MLP, MLPClassifier
 from spikelet.decoders.perceptron import Perceptron, PerceptronClassifier
 from spikelet.decoders.place_filter import PlaceFilter
-from spikelet.decoders.tuning_curves import PopulationVector
+from spikelet.decoders.population_vector import PopulationVector
 
 REGRESSORS: dict[str, type[Regressor]] = {
     "ole": OLE,

@@ -1,14 +1,11 @@
-"""Directional tuning curves, and the population vector that is built on them."""
+"""Directional tuning curves: how each channel's rate follows the direction of movement."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 
-from spikelet.arrays import Array, Floats, Ints
-from spikelet.compiler import series
-from spikelet.compiler.operations import Operation
-from spikelet.decoders.base import Regressor, affine
+from spikelet.arrays import Array, Floats
 from spikelet.decoders.spread import Spread, blocks
 from spikelet.errors import DataError, ModelError
 from spikelet.recordings.recording import known
@@ -57,32 +54,6 @@ def as_movements(targets: Floats) -> Floats:
     """The targets from their point of rest: zero for a velocity, the mean for what stays off to one side."""
     spread = Spread.of(targets[known(targets)])
     return targets - np.where(spread.mean**2 > spread.variance, spread.mean, 0)
-
-
-class PopulationVector(Regressor):
-    """Each channel votes along its preferred direction, by its rate's rise over its depth of tuning.
-
-    Votes are weighted by how far that depth stands above the channel's noise, and a gain and an offset for
-    each output bring their sum into the targets' units.
-    """
-
-    def __init__(self, tuning: Annotated[Shape, "The tuning curves."] = "cosine") -> None:
-        self.tuning = tuning
-
-    def _fit(self, rates: Array, targets: Floats, age: Ints) -> None:
-        self.tuning_ = curves = fit_tuning(rates, as_movements(targets), self.tuning)
-        for values in vars(curves).values():
-            if values is not None:
-                values.flags.writeable = False  # a record: `coef_` decodes, so an edit here would be lost
-        votes = curves.preferred.T * curves.depth * Spread.of(rates).soft_gain ** 2
-        usable = known(targets)
-        sums, targets = series.multiply(rates, votes)[usable], targets[usable]
-        spread = Spread.of(sums)
-        gain = ((sums - spread.mean) * targets).mean(axis=0) / spread.deviation**2
-        self.coef_, self.intercept_ = gain[:, None] * votes, targets.mean(axis=0) - gain * spread.mean
-
-    def _operations(self) -> list[Operation]:
-        return [affine(self.coef_, self.intercept_)]
 
 
 def _cosine(rates: Array, directions: Floats, share: Floats) -> TuningCurves:

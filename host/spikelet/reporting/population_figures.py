@@ -9,7 +9,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from sklearn.utils.extmath import randomized_svd
 
 from spikelet.arrays import Floats
 from spikelet.compiler.findings import Baseline
@@ -84,6 +83,8 @@ def clusters(found: Assessment, axes: Axes) -> Caption:
         if fitted and fitted.centroids.shape[1] >= 2:
             centroids = fitted.centroids[:, :2]
     else:
+        from sklearn.utils.extmath import randomized_svd  # slow to load, and only this figure needs it
+
         directions, sizes, _ = randomized_svd(frames - frames.mean(axis=0), 2, random_state=0)
         points, whose = directions * sizes, "their own"
     labels = found.recording.labels if found.score else None

@@ -14,7 +14,6 @@ from spikelet.errors import DataError
 from spikelet.recordings import Label, Recording
 from spikelet.recordings.recording import known
 from spikelet.training.intention import Intention
-from spikelet.training.recipes import task_of
 from spikelet.user_text import listing
 
 _AXES = "vx", "vy", "vz"
@@ -41,6 +40,8 @@ def has_goals(recording: Recording) -> bool:
 
 def relabelled_for_training(recording: Recording, decoder: Any) -> Recording:
     """With the intended velocity for a decoder that can take one, and else with the intended clicks."""
+    from spikelet.training.recipes import task_of  # which loads scikit-learn, as recalibrating need not
+
     if not has_goals(recording):
         return recording
     anything = np.zeros(len(recording))
