@@ -45,6 +45,18 @@ def on_output(outputs):
     1 // (len(events) - 2)
 spikelet_device.run(on_output=on_output, on_silence=lambda: events.append(None), silence_ms=100)
 """
+ON_ITS_OWN = """
+import spikelet_device
+from array import array
+decoder, frames = spikelet_device.load(), {frames}
+def counted(frame):
+    for channel, count in enumerate(frame):
+        decoder.count(array("H", [channel] * count))
+    return decoder.step()
+decoder.restart()
+ways = list, bytearray, lambda frame: memoryview(bytes(3) + frame)[3:], lambda frame: array("h", list(frame))
+print([list(decoder.step(way(frame))) for way, frame in zip(ways, frames)] + [list(counted(frames[-1]))])
+"""
 
 
 def run(port, source):
@@ -128,6 +140,14 @@ def test_callbacks(board, port):
     seen = np.array([event for event in events if event])
     assert np.array_equal(MODEL.interface.outputs.to_real(seen), answers)
     assert events[-2:] == [None, None]  # one for the silence, and one for Ctrl-C
+
+
+def test_step_and_count(board, port):
+    board.tune(gain=1, smoothing=0, dead_zone=0, speed_limit=float("inf"))
+    board.close()
+    rates = RECORDING.rates[:5]
+    printed = run(port, ON_ITS_OWN.format(frames=[frame.tobytes() for frame in rates]))
+    assert json.loads(printed) == MODEL.program.run(rates)[0].tolist()
 
 
 def test_ctrl_c(board):

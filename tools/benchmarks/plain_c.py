@@ -14,7 +14,7 @@ from benchmarks.network import WrongAnswer
 from spikelet.arrays import Array
 from spikelet.compiler import operations as layers
 from spikelet.compiler.calibration import FULL_SCALE, UNIT_BITS
-from spikelet.compiler.operations.choose import CERTAIN
+from spikelet.compiler.class_columns import CERTAIN
 from spikelet.compiler.operations.softmax import RECIPROCAL_BITS
 from spikelet.compiler.output_stages import ContinuousStage
 from spikelet.compiler.program import Program

@@ -114,6 +114,7 @@ def _summary(results: pd.DataFrame) -> str:
         "Cases under 1x plain C": lambda cases: (cases["speed-up"] < 1).sum(),
         "Cases under 2x C that checks": lambda cases: (cases["checked speed-up"] < 2).sum(),
         "Cases whose worst case is over C that checks": lambda cases: (cases["worst speed-up"] < 1).sum(),
+        "The longest of those worst cases": lambda cases: cases["worst"][cases["worst speed-up"] < 1].max(),
     }
     rows = ([name, *map(count, by_cpu)] for name, count in measures.items())
     return page.table(["Over the whole sweep", *CPU_NAMES.values()], rows)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from spikelet.compiler.bounds import Cell
-from spikelet.compiler.operations.choose import CERTAIN, EVEN_ODDS, NO_CLASS, FixedChoose
+from spikelet.compiler.class_columns import CERTAIN, NO_CLASS
+from spikelet.compiler.operations.choose import EVEN_ODDS, FixedChoose
 from spikelet.kernels.artefact_guard import is_artefact
 from spikelet.kernels.code import Code
 from spikelet.kernels.expressions import Memory, Variable, Vector
