@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import cast
 from unittest import mock
 
 import numpy as np
@@ -24,8 +25,10 @@ from spikelet.compiler.operations import Affine
 from spikelet.compiler.storage import to_json
 from spikelet.errors import SpikeletError
 from spikelet.kernels import Kernel, generate
+from spikelet.kernels.targets import CPUS
 from spikelet.recordings import Recording
 from spikelet.simulator import SimulatedSerial
+from spikelet.simulator.core import Cpu
 from spikelet.simulator.device import Device
 from spikelet.simulator.filesystem import Filesystem
 from spikelet_device import NoDecoder
@@ -65,7 +68,7 @@ def commands_on_the_board(data: bytes) -> None:
 def frames_in_the_kernel(data: bytes) -> None:
     """The generated parser stays inside its fence, and equals `Parser` and `unpack_rates` byte for byte."""
     choice, size = (data + b"\0\0")[:2]
-    model, kernel, core = _fenced(choice % 4)
+    model, kernel, core = _fenced(choice % (4 * len(CPUS)))
     core.memory[:] = kernel.arena
     words, layout, cell = core.memory.cast("i"), kernel.layout, model.interface.cell
     words[tables.TICKET] = ticket = 0x1234
@@ -188,13 +191,11 @@ def _scaled() -> Model:
 
 @cache
 def _fenced(choice: int) -> tuple[Model, Kernel, FencedCore]:
-    """One-byte and two-byte inputs, on both instruction sets. Neither model has state."""
-    model = _scaled() if choice & 1 else decoders.classifier()
-    kernel = generate(model.program, "thumb2" if choice & 2 else "thumb1")
+    """One-byte and two-byte inputs, in both kernels of every CPU. Neither model has state."""
+    model, cpu = _scaled() if choice & 1 else decoders.classifier(), cast(Cpu, list(CPUS)[choice >> 2])
+    kernel = generate(model.program, CPUS[cpu].backend, compact=bool(choice & 2))
     size, code = len(kernel.arena), kernel.assembly.code
-    core = FencedCore(
-        "m4" if choice & 2 else "m0plus", code, size, writable=kernel.writable, readable=[range(size)]
-    )
+    core = FencedCore(cpu, code, size, writable=kernel.writable, readable=[range(size)])
     return model, kernel, core
 
 
