@@ -159,3 +159,8 @@ def test_the_least_ram_that_profile_names_is_enough():
 def test_a_boards_name_in_place_of_a_cpu_is_shown_beside_its_cpu(model):
     with pytest.raises(spikelet.SpikeletError, match=r"xtensa \(ESP32\)"):
         spikelet.profile(model, "day2.npz", cpu="esp32")
+
+
+def test_verify_gives_the_simulator_a_kernel_within_max_ram():
+    with pytest.raises(spikelet.SpikeletError, match="limited to 1,024"):
+        run("verify a.spk day2.npz --port sim --max-ram 1K")

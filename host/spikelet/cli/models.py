@@ -68,6 +68,10 @@ def verify(
     from spikelet.evaluation import verification
 
     model, recording = load_with_data(model_file, data, picks, behaviour=True)
+    if max_ram is not None:
+        from spikelet.board.ram_budget import with_max_ram  # which loads the back ends
+
+        model = with_max_ram(model, max_ram)
     with ExitStack() as stack:
         board = None if port is None else stack.enter_context(connect(port, model, cpu))
         advance = stack.enter_context(working("Verifying", len(recording)))
