@@ -1,5 +1,7 @@
 """Programs at the stated limits, where offsets and branches outgrow their short forms."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestRegressor
@@ -62,8 +64,15 @@ def test_the_code_fits_an_esp32s_executable_ram(name):
     assert len(generate(PROGRAMS[name], "xtensa").module) < 8 * 1024
 
 
+def test_a_network_too_deep_for_the_fast_codes_branches_gets_the_compact_kernel():
+    sizes = np.random.default_rng(0).integers(5, 40, 251).tolist()
+    layers = [layer for inputs, size in pairwise(sizes) for layer in (matrix(size, inputs), narrow(size))]
+    program = on_counts(sizes[0], *layers)
+    assert generate(program, "xtensa").module == generate(program, "xtensa", compact=True).module
+
+
 @pytest.mark.parametrize("trees", [1, 20, 60, 400])
-def test_so_does_a_forests(trees):
+def test_a_forests_code_fits_an_esp32s_executable_ram(trees):
     counts = population.reaching(300)
     forest = RandomForestRegressor(trees, max_depth=6, max_features=0.1, random_state=0)
     program = compile(forest.fit(counts.rates, counts.targets), counts, bits=8).program

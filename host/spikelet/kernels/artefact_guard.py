@@ -3,14 +3,13 @@
 A quick pass over whole words clears nearly every frame. Only the rest are looked at channel by channel.
 """
 
-import math
 from contextlib import nullcontext
 
 from spikelet.compiler.artefacts import Guard
 from spikelet.compiler.bounds import Cell, Range
 from spikelet.kernels.clamp_code import SATURATED, clamp_each
 from spikelet.kernels.code import Code
-from spikelet.kernels.expressions import Condition, Memory, Variable, Vector
+from spikelet.kernels.expressions import Condition, Memory, Value, Variable, Vector
 
 _HALF = 0xFFFF
 _EACH_BYTE, _EACH_HALF = 0x0101_0101, 0x0001_0001
@@ -60,16 +59,12 @@ def _is_usual(guard: Guard, total: Variable) -> list[Condition]:
     return [total >= guard.least_total] * bool(guard.least_total) + [total <= guard.greatest_total]
 
 
-def _words(inputs: Vector, channels: int) -> int:
-    return math.ceil(channels * inputs.cell.size / 4)
-
-
 def _stand_in(code: Code, guard: Guard, inputs: Vector, total: Variable, verdict: Memory) -> None:
     code.set(total, SATURATED + 1)
     code.set(SATURATED, total)
     code.set(verdict, total)
     stand_in = code.arena.constant(guard.stand_in, inputs.cell)
-    code.copy(_words(inputs, len(guard.stand_in)), stand_in.as_words(), inputs.as_words())
+    code.copy_words(len(guard.stand_in), stand_in, inputs)
     code.set(total, int(guard.stand_in.sum()))
 
 
@@ -85,7 +80,7 @@ def _sum_small_magnitudes(
     code: Code, inputs: Vector, allowed: Range, safe: int, usual_bits: int, total: Variable, doubt: Variable
 ) -> None:
     """Two 16-bit values at a time. If `doubt` ends as 0, none is above `safe`, and `total` is right."""
-    words, signed = _words(inputs, len(allowed)), allowed.low.min() < 0
+    signed = allowed.low.min() < 0
     # Bits alone show what is under a power of two. Where usual frames pass that, each value is first raised
     # so that one above `safe` reaches the top bit.
     bits = (safe + 1).bit_length() - 1
@@ -93,36 +88,23 @@ def _sum_small_magnitudes(
     largest = safe if headroom else (1 << bits) - 1
     together = min(_HALF // max(largest, 1), 2 * code.unroll)  # words whose halves add up with no carry
 
-    is_looped = code.turns(words, together) > 0
-
-    def add_halves(first: bool) -> None:
-        code.set(total, halves & _HALF if first else total + (halves & _HALF))
-        code.set(total, total + halves.shifted_down(16))
-
-    if is_looped:
-        code.set(total, 0)
-        code.set(doubt, 0)
     with (
-        code.variables(2) as (pair, halves),
         code.taking_magnitudes() if signed else nullcontext() as take_magnitudes,
         code.holding(*[headroom * _EACH_HALF] * bool(headroom), cold=True) as raised_by,
     ):
-        for copy, (word,) in enumerate(code.sweep(words, inputs.as_words(), unroll=together)):
-            loaded = pair if copy % together else halves
-            code.set(loaded, word)
+
+        def prepare(pair: Variable) -> Value:
             if take_magnitudes:
-                take_magnitudes(loaded)
-            if copy % together:
-                code.set(halves, halves + pair)
-            if headroom:
-                code.set(pair, loaded + raised_by[0])
-            tested = pair if headroom else loaded
-            code.set(doubt, doubt | tested if copy or is_looped else tested)
-            if copy % together == together - 1:
-                add_halves(first=copy < together and not is_looped)
-        if words % together:
-            add_halves(first=words < together)
+                take_magnitudes(pair)
+            return pair + raised_by[0] if headroom else pair
+
+        code.sum_lanes(inputs, len(allowed), together, total, doubt, _add_halves, prepare)
     code.set(doubt, doubt & code.wide_constant((0x10000 - (1 << (15 if headroom else bits))) * _EACH_HALF))
+
+
+def _add_halves(code: Code, total: Variable, halves: Variable, first: bool) -> None:
+    code.set(total, halves & _HALF if first else total + (halves & _HALF))
+    code.set(total, total + halves.shifted_down(16))
 
 
 def _add_up_each(code: Code, guard: Guard, inputs: Vector, total: Variable, margins: Variable) -> None:

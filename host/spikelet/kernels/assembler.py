@@ -12,6 +12,10 @@ Step = tuple[Any, ...]  # a mnemonic and its operands
 Route = list[Step]  # instructions that reach a label, of which the last lacks only its distance
 
 
+class OutOfReach(ValueError):
+    pass
+
+
 class Label:
     pass
 
@@ -153,7 +157,7 @@ class Assembler:
 
     def _encode(self, branch: _Branch, distance: int) -> bool:
         if not branch.routes:
-            raise ValueError("A branch cannot reach its label.")
+            raise OutOfReach("A branch cannot reach its label.")
         *steps, jump = branch.routes[0]
         before = list(filter(None, (self.instructions.encode(*step) for step in steps)))
         origin = sum(len(instruction.code) for instruction in before) + self.instructions.branch_origin

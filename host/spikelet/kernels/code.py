@@ -159,23 +159,40 @@ class Code(ABC):
 
         `seen` becomes the words combined by "or", which tells whether they do.
         """
-        words = math.ceil(length / 4)
         together = min(words_per_lane_sum(bits), self.unroll if self.compact else _WORDS_A_TURN)
+        self.sum_lanes(counts, length, together, total, seen, add_lanes)
+
+    def sum_lanes(
+        self,
+        values: Vector,
+        length: int,
+        together: int,
+        total: Variable,
+        seen: Variable,
+        add_up: Callable[["Code", Variable, Variable, bool], None],
+        prepare: Callable[[Variable], Value] = lambda word: word,
+    ) -> None:
+        """Add up values that share words. So many words are added `together`, and `add_up` sums their lanes.
+
+        `prepare` may change each word first, and gives what `seen` gathers of it by "or".
+        """
+        words = math.ceil(length * values.cell.size / 4)
         is_looped = self.turns(words, together) > 0
-        if is_looped:
+        if is_looped:  # otherwise both start from the first words
             self.set(total, 0)
             self.set(seen, 0)
         with self.variables(2) as (value, lanes):
-            for copy, (word,) in enumerate(self.sweep(words, counts.as_words(), unroll=together)):
+            for copy, (word,) in enumerate(self.sweep(words, values.as_words(), unroll=together)):
                 loaded = value if copy % together else lanes
                 self.set(loaded, word)
-                self.set(seen, seen | loaded if copy or is_looped else loaded)
+                shown = prepare(loaded)
+                self.set(seen, seen | shown if copy or is_looped else shown)
                 if copy % together:
                     self.set(lanes, lanes + value)
                 if copy % together == together - 1:
-                    add_lanes(self, total, lanes, first=copy < together and not is_looped)
+                    add_up(self, total, lanes, copy < together and not is_looped)
             if words % together:
-                add_lanes(self, total, lanes, first=words < together)
+                add_up(self, total, lanes, words < together)
 
     @contextmanager
     def holding(self, *values: Value, cold: bool = False) -> Iterator[list[Variable]]:
@@ -227,6 +244,10 @@ class Code(ABC):
     def copy(self, count: int, source: Column, target: Vector) -> None:
         for place, value in self.sweep(count, target, source):
             self.set(place, value)
+
+    def copy_words(self, count: int, source: Vector, target: Vector) -> None:
+        """As `copy`, for cells of one size that start on a word. Their last word is copied whole."""
+        self.copy(math.ceil(count * source.cell.size / 4), source.as_words(), target.as_words())
 
     def _walkable(self, column: Column, looped: bool) -> Column:
         """Constants stay in the code unless a loop needs a different one on each turn."""

@@ -1,8 +1,8 @@
 """Layers that work one element at a time, joined so that one loop takes each element through them all."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,14 @@ _LONG_TURN_LINKS = 2  # a chain of more links has so much to do for each element
 class Link:
     """One layer of a chain.
 
-    `write(value, *elements, *held)` sets `value` to its result, given an element of each column, and a
-    variable for each of `pointers` and then of `limits`. A column of None is the link before's result.
+    `write(value, *elements, **held)` sets `value` to its result. It is given an element of each column, and
+    by name a variable for each of `pointers` and `limits`. A column of None is the link before's result.
     """
 
     write: Callable[..., None]
     columns: tuple[Column | None, ...]
-    pointers: tuple[Value, ...] = ()
-    limits: tuple[int, ...] = ()  # which are only compared with, or added
+    pointers: Mapping[str, Value] = field(default_factory=dict)
+    limits: Mapping[str, int] = field(default_factory=dict)  # which are only compared with, or added
     variables: int = 0  # that `write` takes for itself
     is_cheaper_written_out: bool = False  # as its constants then are part of the instructions
     has_own_code: bool = False  # for each element, so that there can be no loop
@@ -56,13 +56,19 @@ class Chain:
         )
 
     def store(self, code: Code, target: Vector) -> Vector:
-        with (
-            code.holding(*(pointer for link in self.links for pointer in link.pointers)) as pointers,
-            code.holding(*(limit for link in self.links for limit in link.limits), cold=True) as limits,
-            code.variables(1) as (value,),
-        ):
+        with ExitStack() as scope:
+
+            def hold(values: Mapping[str, Value], cold: bool) -> dict[str, Variable]:
+                return dict(
+                    zip(values, scope.enter_context(code.holding(*values.values(), cold=cold)), strict=True)
+                )
+
+            held = [hold(link.pointers, cold=False) | hold(link.limits, cold=True) for link in self.links]
+            (value,) = scope.enter_context(code.variables(1))
             for place, *elements in self._sweep(code, target):
-                self._write_element(value, iter(elements), iter(pointers), iter(limits))
+                for link, own in zip(self.links, held, strict=True):
+                    operands = [value if column is None else elements.pop(0) for column in link.columns]
+                    link.write(value, *operands, **own)
                 code.set(place, value)
         return target
 
@@ -75,18 +81,6 @@ class Chain:
                 for column in (target, *self.columns)
             )
             yield from code.sweep(min(part, self.count - first), *columns, unroll=self._unroll(code))
-
-    def _write_element(
-        self,
-        value: Variable,
-        elements: Iterator[Any],
-        pointers: Iterator[Variable],
-        limits: Iterator[Variable],
-    ) -> None:
-        for link in self.links:
-            operands = [value if column is None else next(elements) for column in link.columns]
-            held = *islice(pointers, len(link.pointers)), *islice(limits, len(link.limits))
-            link.write(value, *operands, *held)
 
     def _unroll(self, code: Code) -> int | None:
         if any(link.has_own_code for link in self.links):

@@ -30,14 +30,14 @@ def rescale_link(code: Code, rescale: Rescale, sources: Sources, sums: Range) ->
     """An end that the `sums` cannot pass costs nothing."""
     passes_low, passes_high = ends_reached(rescale, sums)
     rectifies = passes_low and rescale.low == 0 and rescale.flat_low
-    tests_low = passes_low and not rectifies
+    limits = {"low": rescale.low} if passes_low and not rectifies else {}
+    limits |= {"high": rescale.high} if passes_high else {}
 
-    def write(value: Variable, total: Expression, bias: Value, shift: Value, *ends: Variable) -> None:
+    def write(value: Variable, total: Expression, bias: Value, shift: Value, **ends: Variable) -> None:
         shifted = total + bias >> shift
         code.set(value, Rectified(shifted) if rectifies else shifted)
-        clamp(code, value, ends[0] if tests_low else None, ends[-1] if passes_high else None, rescale.counted)
+        clamp(code, value, ends.get("low"), ends.get("high"), rescale.counted)
 
-    limits = (rescale.low,) * tests_low + (rescale.high,) * passes_high
     shifts_differ = bool(rectifies and np.ptp(rescale.shift))
     columns = *sources, rescale.bias, rescale.shift
     return Link(write, columns, limits=limits, is_cheaper_written_out=shifts_differ)
@@ -57,7 +57,7 @@ def accumulate_link(code: Code, layer: Accumulate, sources: Sources) -> Link:
             code.set(term, term >> shift)
             code.set(value, term + total)
 
-    return Link(write, (layer.gain, layer.shift, *sources))
+    return Link(write, (layer.gain, layer.shift, *sources), variables=int(sources[0] is None))
 
 
 def blend_link(code: Code, sources: Sources) -> Link:
@@ -67,7 +67,7 @@ def blend_link(code: Code, sources: Sources) -> Link:
             code.set(start, new)
             code.set(value, (((kept - start) * gate + half) >> UNIT_BITS) + start)
 
-    return Link(write, tuple(sources), limits=(1 << UNIT_BITS - 1,), variables=1)
+    return Link(write, tuple(sources), limits={"half": 1 << UNIT_BITS - 1}, variables=1)
 
 
 def lookup_link(code: Code, lookup: Lookup, sources: Sources, width: int) -> Link:
@@ -90,7 +90,7 @@ def lookup_link(code: Code, lookup: Lookup, sources: Sources, width: int) -> Lin
             code.set(value, round_shift(entry, bits) + height)
 
     origin = code.arena.constant(lookup.table, Cell.I16).after(-first).address
-    return Link(write, tuple(sources), pointers=(origin,), variables=2 if bits else 0)
+    return Link(write, tuple(sources), pointers={"origin": origin}, variables=2 if bits else 0)
 
 
 def _link_of_lines(code: Code, lookup: Lookup, sources: Sources) -> Link:
@@ -109,7 +109,7 @@ def _link_of_lines(code: Code, lookup: Lookup, sources: Sources) -> Link:
             code.set(value, (value + Vector(Cell.I32, line)[0]) >> bits)
 
     lines = code.arena.constant(np.column_stack([intercepts, slopes]), Cell.I32)
-    return Link(write, tuple(sources), pointers=(lines.after(-2 * first).address,), variables=1)
+    return Link(write, tuple(sources), pointers={"origin": lines.after(-2 * first).address}, variables=1)
 
 
 def product_link(code: Code, product: FixedProduct, source: Vector) -> Link:
@@ -120,7 +120,7 @@ def product_link(code: Code, product: FixedProduct, source: Vector) -> Link:
     start, size = offset_of(source), source.cell.size
     one = offset_of(code.arena.constant(np.ones(1), source.cell))
     rights = np.where(product.right == ONE, one, start + product.right * size)
-    return Link(write, (start + product.left * size, rights), pointers=(ARENA,))
+    return Link(write, (start + product.left * size, rights), pointers={"arena": ARENA})
 
 
 def lower_select(code: Code, select: FixedSelect, source: Vector) -> Vector:

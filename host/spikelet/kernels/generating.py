@@ -1,12 +1,13 @@
 """A program as a kernel for one CPU: its code, and the arena that the code works in."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from spikelet.compiler.bounds import Cell
 from spikelet.compiler.program import Program
 from spikelet.errors import ModelError
 from spikelet.kernels.arena import offset_of
-from spikelet.kernels.assembler import Assembly
+from spikelet.kernels.assembler import Assembly, OutOfReach
 from spikelet.kernels.backends import BACKENDS, Backend
 from spikelet.kernels.code import Code
 from spikelet.kernels.control_words import lay_out
@@ -15,6 +16,7 @@ from spikelet.kernels.feeder_code import feeder_module
 from spikelet.kernels.framing import Framing
 from spikelet.kernels.history_code import lower_restart
 from spikelet.kernels.lowering import lower_step
+from spikelet.kernels.machine import MachineCode
 from spikelet_wire import tables
 
 MAX_WEIGHTS = 4_000_000
@@ -52,13 +54,23 @@ def generate(program: Program, backend: Backend, compact: bool = False) -> Kerne
             f"The model has {program.weights:,} weights, and no board holds more than {MAX_WEIGHTS:,}. "
             "Train with less history, fewer units or --features pca."
         )
-    code = BACKENDS[backend](compact=compact)
+    if not compact:
+        with suppress(OutOfReach):
+            kernel = _assemble(program, code := BACKENDS[backend](compact=False))
+            if len(kernel.module) < code.module_limit:
+                return kernel
+    try:
+        return _assemble(program, BACKENDS[backend](compact=True))
+    except OutOfReach:
+        raise ModelError(
+            "The model has more code than this CPU can branch across. Use fewer layers."
+        ) from None
+
+
+def _assemble(program: Program, code: MachineCode) -> Kernel:
     layout = _lower(code, program)
     assembly, arena = code.finish(), code.arena
-    module = code.module(assembly.code)
-    if len(module) >= code.module_limit and not compact:
-        return generate(program, backend, compact=True)
-    return Kernel(module, assembly, bytes(arena.image), tuple(arena.writable), layout)
+    return Kernel(code.module(assembly.code), assembly, bytes(arena.image), tuple(arena.writable), layout)
 
 
 def generate_feeder(program: Program, layout: Layout, backend: Backend, scaled: bool) -> bytes:

@@ -1,6 +1,5 @@
 """The layers that remember earlier frames, as code, and the restart that makes them forget."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -33,11 +32,6 @@ def lower_restart(code: Code, listed: Memory) -> None:
                 code.set(at, at + 4)
                 code.set(source, source + stride)
             code.set(row, row + 16)
-
-
-def copy_buffer(code: Code, count: int, source: Vector, target: Vector) -> None:
-    """A word at a time, since buffers start and end on a word."""
-    code.copy(math.ceil(count * source.cell.size / 4), source.as_words(), target.as_words())
 
 
 def lower_delay(code: Code, delay: Delay, source: Vector) -> Vector:
@@ -104,7 +98,7 @@ def lower_feedback(code: Code, feedback: FixedFeedback, source: Vector | Chain, 
     if len(inputs) % 2:
         code.copy(outputs, target, both.after(len(inputs)))
     else:
-        copy_buffer(code, outputs, target, both.after(len(inputs)))
+        code.copy_words(outputs, target, both.after(len(inputs)))
     return target
 
 

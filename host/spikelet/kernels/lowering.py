@@ -31,8 +31,8 @@ class _Step:
     def __init__(self, code: Code, program: Program, inputs: Vector, heads: list[HeadWords]) -> None:
         self.code, self.program, self.heads = code, program, heads
         self.ranges = guarded_ranges(program)
-        # Where each node's values are. A chain waits for its one reader, which may add to it.
-        self.values: dict[str, Vector | Chain] = {RATES: inputs}
+        self.stored = {RATES: inputs}  # where each node's values are
+        self.waiting: dict[str, Chain] = {}  # for their one reader, which may add a link
         self.reader_of = steps.sole_readers(program.nodes, program.sources)
         self.relu_shifts: dict[str, int] = {}  # of the ReLUs that are left to the matrix that reads them
         self.spent_by_one_read: set[Vector] = set()
@@ -45,9 +45,13 @@ class _Step:
             clamp_inputs(code, program, self._vector(RATES))
         self._guard(RATES)
         for node in program.nodes:
-            self.values[node.name] = self._node(node)
-            if not self._may_wait(node.name):
-                self._vector(node.name)
+            values = self._node(node)
+            if isinstance(values, Vector):
+                self.stored[node.name] = values
+            else:
+                self.waiting[node.name] = values
+                if not self._may_wait(node.name):
+                    self._vector(node.name)
             self._guard(node.name)
         for stage, words in zip(program.stages, self.heads, strict=True):
             source = stage.source
@@ -57,7 +61,7 @@ class _Step:
         for node in program.nodes:
             if isinstance(node.operation, layers.FixedState):
                 update, state = self._vector(node.inputs[0]), self._vector(node.name)
-                history_code.copy_buffer(code, self._width(node.name), update, state)
+                code.copy_words(self._width(node.name), update, state)
 
     def _node(self, node: FixedNode) -> Vector | Chain:
         code, layer, width = self.code, node.operation, self._width(node.name)
@@ -99,7 +103,7 @@ class _Step:
             case layers.FixedFeedback():
                 (source,) = node.inputs
                 code.comment(f"Feedback, to {width} values")
-                given = self.values.pop(source) if source in self.reader_of else self.values[source]
+                given = self.waiting.pop(source, None) or self.stored[source]
                 return history_code.lower_feedback(code, layer, given, self.ranges[source])
             case layers.FixedChoose():
                 outputs = self.heads[self.program.sources.index(node.name)].outputs
@@ -110,7 +114,7 @@ class _Step:
     def _matrix(self, node: FixedNode, matrix: layers.Matrix) -> Vector | Chain:
         (source,), code = node.inputs, self.code
         if code.compact:  # the sums that waiting chains hold can then be used again
-            for name in self.values:
+            for name in list(self.waiting):
                 self._vector(name)
         signed, total = bool(self.ranges[source].low.min() < 0), greatest_total(self.program, source)
         is_shared = source not in self.reader_of
@@ -138,23 +142,22 @@ class _Step:
 
     def _linked(self, node: FixedNode, link: Callable[[element_code.Sources], Link]) -> Chain:
         """Add to the last chain among the node's inputs, or start a new one if the registers are too few."""
-        waiting = [name for name in node.inputs if isinstance(self.values[name], Chain)]
-        if waiting and isinstance(chain := self.values[waiting[-1]], Chain):
-            longer = chain.then(link([None if at == waiting[-1] else self._vector(at) for at in node.inputs]))
-            if longer.fits(self.code):
-                del self.values[waiting[-1]]
+        if last := next((name for name in reversed(node.inputs) if name in self.waiting), None):
+            sources = [None if name == last else self._vector(name) for name in node.inputs]
+            if (longer := self.waiting[last].then(link(sources))).fits(self.code):
+                del self.waiting[last]
                 return longer
         return Chain(self._width(node.name), (link(list(map(self._vector, node.inputs))),))
 
     def _vector(self, name: str) -> Vector:
         """The node's values in memory."""
-        chain, arena = self.values[name], self.code.arena
-        if isinstance(chain, Vector):
-            return chain
+        if name in self.stored:
+            return self.stored[name]
+        chain, arena = self.waiting.pop(name), self.code.arena
         self.code.comment(f"Element by element, up to {type(self.program.layer_at(name)).__name__}")
         cell = self.ranges[name].cell
         target = arena.sums(chain.count) if cell is Cell.I32 else arena.buffer(chain.count, cell)
-        self.values[name] = chain.store(self.code, target)
+        self.stored[name] = chain.store(self.code, target)
         for column in chain.columns:
             if isinstance(column, Vector) and column in self.spent_by_one_read:
                 self.spent_by_one_read.remove(column)

@@ -6,7 +6,7 @@ from spikelet.compiler.bounds import Cell
 from spikelet.compiler.operations import Layer, Matrix, Rescale, Taps
 from spikelet.kernels.code import Code, Inputs
 from spikelet.kernels.element_chains import Link
-from spikelet.kernels.expressions import Memory, Variable, Vector
+from spikelet.kernels.expressions import Expression, Memory, Variable, Vector
 
 _TINY_OUTPUTS, _TINY_TERMS = 4, 12
 
@@ -19,8 +19,8 @@ def is_tiny(matrix: Matrix) -> bool:
 def tiny_link(code: Code, matrix: Matrix, source: Vector) -> Link:
     """Its weights are in the code."""
 
-    def write(value: Variable, output: int, *pointer: Variable) -> None:
-        inputs, weights = Vector(source.cell, *pointer) if pointer else source, matrix.weights[output]
+    def write(value: Variable, output: int, start: Expression = source.address) -> None:
+        inputs, weights = Vector(source.cell, start), matrix.weights[output]
         code.set(value, int(matrix.bias[output]))
         for index in np.flatnonzero(weights).tolist():
             weight = int(weights[index])
@@ -28,7 +28,7 @@ def tiny_link(code: Code, matrix: Matrix, source: Vector) -> Link:
             code.set(value, value + term if weight > 0 else value - term)
 
     is_near = code.is_near(source, matrix.weights.shape[1])
-    pointers = () if is_near else (source.address,)
+    pointers = {} if is_near else {"start": source.address}
     return Link(write, (np.arange(len(matrix.bias)),), pointers, has_own_code=True)
 
 

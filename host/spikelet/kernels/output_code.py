@@ -16,7 +16,6 @@ from spikelet.kernels.code import Code
 from spikelet.kernels.control_words import HeadWords
 from spikelet.kernels.element_code import round_shift
 from spikelet.kernels.expressions import Memory, Variable, Vector
-from spikelet.kernels.history_code import copy_buffer
 from spikelet.kernels.output_limits import doubt_limits, lower_envelope
 from spikelet.kernels.shaping_code import lower_shaping
 from spikelet_wire.tables import BIAS_BITS
@@ -39,7 +38,7 @@ def lower_stage(
         return
     weights = stage.speed_weights
     if is_shared:
-        copy_buffer(code, len(weights), values, values := code.arena.buffer(len(weights), Cell.I16))
+        code.copy_words(len(weights), values, values := code.arena.buffer(len(weights), Cell.I16))
     with code.variables(1) as (value,):
         if stage.envelope and verdict:
             previous = code.arena.state(np.zeros(len(weights), np.int64), Cell.I16)
@@ -49,7 +48,7 @@ def lower_stage(
             with nullcontext() if code.compact else code.when((value | words.tuned | verdict).differs(0)):
                 _debias(code, stage.debias, values, weights, words, verdict, value)
                 lower_envelope(code, stage.envelope, values, previous, weights, verdict, value)
-            copy_buffer(code, len(weights), values, previous)
+            code.copy_words(len(weights), values, previous)
         else:
             _debias(code, stage.debias, values, weights, words, verdict, value)
     lower_shaping(code, values, weights, words, stage.rounds_speed_up)

@@ -1,5 +1,6 @@
 """Leaving out the hidden units that make no difference, such as the ReLUs that died in training."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,29 +12,46 @@ from spikelet.compiler.operations import Layer, Matrix, Rescale, Taps
 from spikelet.compiler.program import Program
 from spikelet.kernels.guarded_ranges import unclamped
 
+_LONGEST_RUN = 5
+
 
 def without_idle_units(program: Program) -> Program:
     """A program with the same outputs and the same counts of saturations."""
-    reader_of = steps.sole_readers(program.nodes, program.sources)
     layers = {node.name: node.operation for node in program.nodes}
-    source_of = {reader.name: name for name, reader in reader_of.items()}
     # From the last layer back, as a unit may have fed only idle ones.
-    for node in reversed(program.nodes):
-        if not (isinstance(node.operation, Rescale) and node.name in reader_of and node.name in source_of):
-            continue
-        sums, reader = source_of[node.name], reader_of[node.name].name
-        product = source_of[sums] if isinstance(layers.get(sums), Taps) else sums
-        outgoing = layers[reader]
-        # History's first values would have to stay within what the remaining units can give.
-        feeds_history = reader in reader_of and isinstance(reader_of[reader].operation, Taps)
-        if isinstance(layers.get(product), Matrix) and isinstance(outgoing, Matrix) and not feeds_history:
-            kept = _units_that_count(node.operation, program.ranges[sums], outgoing)
-            if kept.any() and not kept.all():
-                layers |= {name: _giving(layers[name], kept) for name in {product, sums, node.name}}
-                layers[reader] = _reading(outgoing, kept)
+    for *giving, reading in reversed(list(_hidden_layers(program))):
+        rescale, outgoing = layers[giving[-1]], layers[reading]
+        assert isinstance(rescale, Rescale)
+        assert isinstance(outgoing, Matrix)
+        kept = _units_that_count(rescale, program.ranges[giving[-2]], outgoing)
+        if kept.any() and not kept.all():
+            layers |= {name: _giving(layers[name], kept) for name in giving}
+            layers[reading] = _reading(outgoing, kept)
     if all(layers[node.name] is node.operation for node in program.nodes):
         return program
     return replace(program, nodes=tuple(replace(node, operation=layers[node.name]) for node in program.nodes))
+
+
+def _hidden_layers(program: Program) -> Iterator[list[str]]:
+    """The names of a matrix, any history after it, its rescale, and the matrix that alone reads that."""
+    reader_of = steps.sole_readers(program.nodes, program.sources)
+    for node in program.nodes:
+        run = [node]
+        while run[-1].name in reader_of and len(run) < _LONGEST_RUN:
+            run.append(reader_of[run[-1].name])
+        match [step.operation for step in run]:
+            case [Matrix(), Rescale(), Matrix(), Taps(), *_] | [
+                Matrix(),
+                Taps(),
+                Rescale(),
+                Matrix(),
+                Taps(),
+            ]:
+                pass  # that history's first values may be more than the remaining units can give
+            case [Matrix(), Rescale(), Matrix(), *_]:
+                yield [step.name for step in run[:3]]
+            case [Matrix(), Taps(), Rescale(), Matrix(), *_]:
+                yield [step.name for step in run[:4]]
 
 
 def _units_that_count(rescale: Rescale, sums: Range, outgoing: Matrix) -> Bools:

@@ -80,32 +80,56 @@ class TiledCode(ThreeAddressCode):
         return True
 
     def multiply(self, matrix: Matrix, inputs: Inputs, base: Vector | None, target: Vector) -> None:
-        plan, (outputs, length) = choose_plan(self, matrix, inputs), matrix.weights.shape
+        plan = choose_plan(self, matrix, inputs)
+        if plan.style.is_wide:
+            self._multiply_wide(plan, matrix, inputs, base, target)
+        else:
+            self._scan(plan, matrix, inputs, base or self.arena.constant(matrix.bias, Cell.I32), target)
+
+    def _multiply_wide(
+        self, plan: Plan, matrix: Matrix, inputs: Inputs, base: Vector | None, target: Vector
+    ) -> None:
+        """A bias takes in all that is known ahead. A `base` cannot, and its sums are corrected afterwards."""
+        outputs, length = matrix.weights.shape
         correction = np.zeros(outputs, np.int64)
         if plan.style is Style.WIDE_LIFTED:
             inputs, correction = Inputs(self._lift(inputs.vector, length)), _lift_correction(matrix.weights)
-        mixes = plan.style.is_wide and not base
-        bias = matrix.bias + correction
-        if mixes:
+        if not base:
+            bias = matrix.bias + correction
             bias[0::2] += bias[1::2] << UPPER_BYTE
-        start, total = base or self.arena.constant(bias, Cell.I32), self._total(plan, inputs, length)
+            self._scan(plan, matrix, inputs, self.arena.constant(bias, Cell.I32), target, mixed_base=True)
+            return
+        self._scan(plan, matrix, inputs, base, target)
+        if correction.any():
+            for place, owed in self.sweep(outputs, target, self.arena.constant(correction, Cell.I32)):
+                self.set(place, place + owed)
+
+    def _scan(
+        self,
+        plan: Plan,
+        matrix: Matrix,
+        inputs: Inputs,
+        base: Vector,
+        target: Vector,
+        mixed_base: bool = False,
+    ) -> None:
+        outputs, length = matrix.weights.shape
+        total = self._total(plan, inputs, length)
         for first, count, width in plan.runs(outputs):
-            shape = replace(self._shape(plan, matrix, inputs, width), mixed_base=mixes)
+            shape = replace(self._shape(plan, matrix, inputs, width), mixed_base=mixed_base)
             tiles = matrix.weights[first:][: count * width].reshape(count, width, length)
             table = self.arena.constant(np.concatenate([shape.table(tile) for tile in tiles]), Cell.U8)
             segment = shape.rows if plan.segment >= length else plan.segment
             loop = (PackedLoop if shape.style.is_packed else PlainLoop)(
                 self, shape, count, segment, inputs.shift
             )
-            vectors = inputs.vector, table, start.after(first), target.after(first)
+            vectors = inputs.vector, table, base.after(first), target.after(first)
             arguments = [*(vector.address for vector in vectors), *filter(None, [total])]
-            if (shape.style.is_packed and not inputs.is_shared) or shape.sums <= _MAX_INLINE_SUMS:
-                loop.write(*arguments)
-            else:  # such as the gates of a recurrent cell, which have one shape
+            may_recur = inputs.is_shared or not shape.style.is_packed  # as in the gates of a recurrent cell
+            if may_recur and shape.sums > _MAX_INLINE_SUMS:
                 self.call_shared((shape, count, segment, inputs.shift), arguments, loop.write)
-        if base and correction.any():
-            for place, owed in self.sweep(outputs, target, self.arena.constant(correction, Cell.I32)):
-                self.set(place, place + owed)
+            else:
+                loop.write(*arguments)
 
     def _total(self, plan: Plan, inputs: Inputs, length: int) -> Memory | None:
         """What a scan is told of its inputs' sum."""
