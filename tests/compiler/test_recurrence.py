@@ -100,3 +100,11 @@ def test_memory_for_a_recurrent_layer_does_not_grow_with_the_recording(monkeypat
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < len(rates) * units * 8
+
+
+def test_a_loop_whose_floats_overflow_still_ends():
+    turning = np.array([[20.0, -20.0], [20.0, 20.0]])
+    with np.errstate(all="ignore"):
+        outputs = Timeline(np.arange(1500)).filter(np.ones((1500, 2)), lambda y: y @ turning, np.zeros(2))
+    assert outputs[1].tolist() == [41, 1]
+    assert not np.isfinite(outputs[300:]).any()

@@ -91,11 +91,12 @@ def _guess_and_mend(run: _Run, piece: int) -> Ints:
     for history, first in zip(run.histories, run.initial, strict=True):
         history[starts[follows]] = first
     wrong, gap = np.ones(len(starts), bool), np.inf
-    while True:
+    for _ in starts:  # a round mends at least one piece, unless its floats have overflowed
         assumed = [history[starts] for history in run.histories]
         run.advance(starts[wrong], stops[wrong], until_merged=not wrong.all())
         wrong = follows & run.differ(assumed, starts)
         pairs = zip(assumed, run.histories, strict=True)
         gap, earlier_gap = sum(np.abs(old - history[starts])[wrong].sum() for old, history in pairs), gap
         if not wrong.any() or not (_NARROWING * gap < earlier_gap or wrong.sum() <= _CHEAP_PIECES):
-            return starts[wrong]
+            break
+    return starts[wrong]

@@ -4,9 +4,10 @@ A model file can hold only the types in the two unions here, and the kernels' lo
 """
 
 from spikelet.compiler.accumulate import Accumulate, Constant
+from spikelet.compiler.class_columns import NO_CLASS
 from spikelet.compiler.operations.activation import Function, FunctionName, Lookup
 from spikelet.compiler.operations.affine import Affine, Matrix
-from spikelet.compiler.operations.choose import NO_CLASS, Choose, FixedChoose
+from spikelet.compiler.operations.choose import Choose, FixedChoose
 from spikelet.compiler.operations.elementwise import Add, Blend, FixedBlend, Multiply
 from spikelet.compiler.operations.filters import Feedback, FixedFeedback, Smooth
 from spikelet.compiler.operations.forest import FixedForest, Forest

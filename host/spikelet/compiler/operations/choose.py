@@ -8,9 +8,7 @@ import numpy as np
 from spikelet.arrays import Array, Floats, Ints
 from spikelet.compiler.bounds import Cell, Range, require, require_at_most, require_table
 from spikelet.compiler.builder import Builder, Signal, Site
-from spikelet.compiler.class_columns import CERTAIN as CERTAIN
-from spikelet.compiler.class_columns import NO_CLASS as NO_CLASS
-from spikelet.compiler.class_columns import choice_scaling
+from spikelet.compiler.class_columns import CERTAIN, NO_CLASS, choice_scaling
 from spikelet.compiler.operations.activation import MAX_TABLE, TABLE_STEPS
 from spikelet.compiler.operations.affine import MatrixTerm
 from spikelet.compiler.operations.operation import BaseOperation
