@@ -41,21 +41,21 @@ class Scan:
         # Each of these lives in a register that the weights do not need, or else on the stack.
         extra = {Style.PACKED: 0, Style.PACKED_BYTES: 2}.get(shape.style, 1)  # for products and a mask
         self._held: dict[str, Register] = {}
-        for name in ("guard", "end") if self._tallies else ("end",):
+        ends = ["end"] if shape.allowance is not None or shape.rows > shape.unroll else []
+        for name in ["guard"] * self._tallies + ends:
             if len(temps) > min(shape.words, 4) + extra and not dsp:
                 self._held[name] = temps.pop()
-        # In the order of the registers that they are pushed from. The end only gets its place.
-        names = [*_kept_arguments(shape), "arena"]
-        if shape.allowance is not None or shape.rows > shape.unroll:
-            names.append("end")
-        self._stack = [name for name in names if name not in self._held]
         self._temps = tuple(temp for temp in temps if temp in LOW or dsp)
+        arena = ["arena"] if _ARENA in (*self._sums, *self._held.values(), *self._temps) else []
+        # In the order of the registers that they are pushed from. The end only gets its place.
+        self._stack = [name for name in _kept_arguments(shape) + arena + ends if name not in self._held]
 
     def write(self) -> None:
         code, asm, shape = self._code, self._asm, self._shape
         asm.comment(f"{shape.style.name} scan of {shape.rows} rows into {shape.outputs} outputs")
         pushed = LOW[3 - self._stack.index("target") :][: len(self._stack)]  # the target comes in r3
-        asm("mov", pushed[self._stack.index("arena")], _ARENA)
+        if "arena" in self._stack:
+            asm("mov", pushed[self._stack.index("arena")], _ARENA)
         asm("push", (*pushed, LR))
         asm.may_use_lr = False
         with code.claiming(*self._sums):
@@ -73,7 +73,8 @@ class Scan:
         asm.may_use_lr = True
 
     def _return(self) -> None:
-        self._asm("mov", _ARENA, self._fetch("arena", VALUE))
+        if "arena" in self._stack:
+            self._asm("mov", _ARENA, self._fetch("arena", VALUE))
         self._asm("add", SP, 4 * len(self._stack))
         self._asm("pop", (PC,))
 

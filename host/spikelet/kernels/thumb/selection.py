@@ -68,10 +68,10 @@ class Selector:
             asm("mvns", register, self._constant(~value, register))
         else:
             # Built a byte at a time, which spares the code a literal pool.
-            zeros = (value & -value).bit_length() - 1
-            shift = zeros if zeros >= 8 or value >> zeros < 256 else 8
+            rest = 0 if value >> _trailing_zeros(value) < 256 else value & 0xFF
+            shift = _trailing_zeros(value - rest)
             asm("lsls", register, self._constant(value >> shift, register), shift)
-            if rest := value % (1 << shift):
+            if rest:
                 asm("adds", register, rest)
         return register
 
@@ -155,3 +155,7 @@ class Selector:
         if 0 <= offset < (DSP_REACH if self.asm.dsp else 32 * memory.cell.size):
             return self.evaluate(pointer) if self.asm.dsp else self.in_low_register(pointer), offset
         return self.in_low_register(memory.address), 0
+
+
+def _trailing_zeros(number: int) -> int:
+    return (number & -number).bit_length() - 1
