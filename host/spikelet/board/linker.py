@@ -61,7 +61,6 @@ def _trimmed(source: str) -> str:
     return _shorten(_without_unused(source))
 
 
-@cache
 def _joined(*modules: str) -> str:
     sources: dict[str, str] = {}
     for module in modules:
