@@ -1,6 +1,5 @@
 """The handful of statements that every operation is lowered to, once. A back end spells each its own way."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -176,7 +175,7 @@ class Code(ABC):
 
         `prepare` may change each word first, and gives what `seen` gathers of it by "or".
         """
-        words = math.ceil(length * values.cell.size / 4)
+        words = values.words_in(length)
         is_looped = self.turns(words, together) > 0
         if is_looped:  # otherwise both start from the first words
             self.set(total, 0)
@@ -247,7 +246,13 @@ class Code(ABC):
 
     def copy_words(self, count: int, source: Vector, target: Vector) -> None:
         """As `copy`, for cells of one size that start on a word. Their last word is copied whole."""
-        self.copy(math.ceil(count * source.cell.size / 4), source.as_words(), target.as_words())
+        self.copy(source.words_in(count), source.as_words(), target.as_words())
+
+    def clear_words(self, count: int, target: Vector, unroll: int | None = None) -> None:
+        """Zero so many cells, and what shares their last word."""
+        with self.holding(0) as (zero,):
+            for (word,) in self.sweep(target.words_in(count), target.as_words(), unroll=unroll):
+                self.set(word, zero)
 
     def _walkable(self, column: Column, looped: bool) -> Column:
         """Constants stay in the code unless a loop needs a different one on each turn."""

@@ -1,5 +1,6 @@
 """The values that lowered code computes with: 32-bit integers, written with Python's own operators."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -124,6 +125,10 @@ class Vector:
 
     def as_words(self) -> "Vector":
         return Vector(Cell.I32, self.address)
+
+    def words_in(self, count: int) -> int:
+        """How many words hold its first `count` cells."""
+        return math.ceil(count * self.cell.size / 4)
 
 
 ARENA = Variable(11)  # the arena's address, in register 11 on every CPU

@@ -4,7 +4,6 @@ Both are one viper function. Its first argument is the tuple that `spikelet_wire
 cannot read as a buffer of counts, it passes to that tuple's fallback, which is Python.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 
@@ -216,7 +215,4 @@ class _Feeder:
         return field_of(self.item(tables.FEED_OUTPUTS), Field.DATA)
 
     def _clear_inputs(self) -> None:
-        words = math.ceil(self.channels * self.inputs.cell.size / 4)
-        with self.code.holding(0) as (zero,):
-            for (word,) in self.code.sweep(words, self.inputs.as_words(), unroll=4):
-                self.code.set(word, zero)
+        self.code.clear_words(self.channels, self.inputs, unroll=4)

@@ -3,7 +3,6 @@
 `spikelet_wire.parsing` and `spikelet_wire.packing` are the definitions that this must equal.
 """
 
-import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -153,10 +152,7 @@ class Framing:
         """Visits only the set bits: each adds one to the channel that the clear bits before it count to."""
         code, inputs, size = self._code, self._inputs, self._inputs.cell.size
         code.comment("Unpack counts from unary")
-        words = math.ceil(self._channels * size / 4)
-        with code.holding(0) as (zero,):
-            for (word,) in code.sweep(words, inputs.as_words()):
-                code.set(word, zero)
+        code.clear_words(self._channels, inputs)
         lowest = code.arena.constant(_LOWEST_BIT * size, Cell.U8)
         beyond = inputs[self._channels].address
         with (

@@ -98,10 +98,10 @@ def choose_plan(cpu: CostModel, matrix: Matrix, source: Inputs) -> Plan:
 
 def _plans(cpu: CostModel, matrix: Matrix, source: Inputs) -> Iterator[Plan]:
     (outputs, inputs), largest = matrix.weights.shape, int(np.abs(matrix.weights).max())
-    total = source.greatest_total
+    total, bits = source.greatest_total, matrix.bits
     halves_hold_any_frame = total is not None and total * largest <= Cell.I16.limits[1]
     for style, sizes in cpu.tile_sizes(outputs, source).items():
-        if matrix.bits > 8 and not style.holds_16_bits:
+        if bits > 8 and not style.holds_16_bits:
             continue
         # Padded tiles may share one shape, where full ones would leave a narrower tile over.
         tiles = range(2, sizes[-1] + 1, 2) if sizes.step > 2 else sizes
